@@ -46,7 +46,7 @@ soak:
 # The race detector needs a build of its own. These packages leave the API server out of it, and without inlining it is quicker.
 RACE := go test -race -vet=off -gcflags='all=-l -dwarf=false'
 race:
-	$(RACE) $(addprefix ./pkg/,ledger quota gang line wake report evict load/... plugins/...)
+	$(RACE) $(addprefix ./pkg/,cluster/... policy/quota policy/gang policy/order policy/load scheduler/... plugins/...)
 	$(RACE) ./test/simulation/faults -run Histories -histories 20
 
 demo:

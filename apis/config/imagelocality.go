@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"muster.dev/muster/pkg/imagename"
+	"muster.dev/muster/pkg/policy/imagename"
 )
 
 // NormalizedImageLocalityArgs configures the image score.

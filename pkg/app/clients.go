@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -17,36 +18,57 @@ import (
 	"muster.dev/muster/pkg/engine"
 )
 
-// OnClients runs the engine and the plugins on the given clients until ctx ends,
-// with no connection of its own and no ResourceQuota gate. It is for
-// simulations. document is a KubeSchedulerConfiguration that disables LoadAware.
-func OnClients(ctx context.Context, client kubernetes.Interface, custom dynamic.Interface, document []byte, retryAllAfter time.Duration) error {
-	installDefaults()
-	configuration := &schedulerconfig.KubeSchedulerConfiguration{}
-	if _, _, err := scheme.Codecs.UniversalDecoder().Decode(document, nil, configuration); err != nil {
-		return fmt.Errorf("reading the configuration: %w", err)
-	}
+// Assembly describes a scheduler that a test or a simulation builds on clients of its own.
+type Assembly struct {
+	// Config must have been defaulted after InstallDefaults.
+	Config  *schedulerconfig.KubeSchedulerConfiguration
+	Dynamic dynamic.Interface
+	// RetryAllAfter is how long work may sleep with no event that concerns it.
+	RetryAllAfter time.Duration
+	// Plugins are registered beside muster's own. It may be nil.
+	Plugins frameworkruntime.Registry
+	// Build calls scheduler.New with this context, and with this registry as the out-of-tree one.
+	Build func(context.Context, frameworkruntime.Registry) (*scheduler.Scheduler, error)
+}
+
+// Assemble builds the scheduler, with no ResourceQuota gate. The caller starts its informers and runs it.
+func Assemble(ctx context.Context, assembly Assembly) (*scheduler.Scheduler, error) {
 	shared, ctx := engine.New(ctx)
-	if err := decodeArgs(configuration, func(profile string, args config.Args) {
+	if err := decodeArgs(assembly.Config, func(profile string, args config.Args) {
 		if args, ok := args.(*config.GPUPreemptionArgs); ok {
 			shared.ConfigureEvictions(profile, args)
 		}
 	}); err != nil {
-		return err
+		return nil, err
 	}
 	registry := frameworkruntime.Registry{}
-	if err := register(registry); err != nil {
-		return err
+	if err := errors.Join(registry.Merge(assembly.Plugins), register(registry)); err != nil {
+		return nil, err
+	}
+	sched, err := assembly.Build(ctx, registry)
+	if err != nil {
+		return nil, err
+	}
+	return sched, shared.Attach(sched, engine.Options{Config: assembly.Config, RetryAllAfter: assembly.RetryAllAfter, Dynamic: assembly.Dynamic})
+}
+
+// OnClients runs the scheduler on the given clients until ctx ends. It is for
+// simulations. document is a KubeSchedulerConfiguration that disables LoadAware.
+func OnClients(ctx context.Context, client kubernetes.Interface, custom dynamic.Interface, document []byte, retryAllAfter time.Duration) error {
+	InstallDefaults()
+	configuration := &schedulerconfig.KubeSchedulerConfiguration{}
+	if _, _, err := scheme.Codecs.UniversalDecoder().Decode(document, nil, configuration); err != nil {
+		return fmt.Errorf("reading the configuration: %w", err)
 	}
 	informers := scheduler.NewInformerFactory(client, 0, nil)
-	// The engine records the cycle's events itself.
+	// muster records the cycle's events itself.
 	discard := func(string) events.EventRecorderLogger { return &events.FakeRecorder{} }
-	sched, err := scheduler.New(ctx, client, informers, nil, discard,
-		scheduler.WithProfiles(configuration.Profiles...), scheduler.WithFrameworkOutOfTreeRegistry(registry))
+	sched, err := Assemble(ctx, Assembly{Config: configuration, Dynamic: custom, RetryAllAfter: retryAllAfter,
+		Build: func(ctx context.Context, registry frameworkruntime.Registry) (*scheduler.Scheduler, error) {
+			return scheduler.New(ctx, client, informers, nil, discard,
+				scheduler.WithProfiles(configuration.Profiles...), scheduler.WithFrameworkOutOfTreeRegistry(registry))
+		}})
 	if err != nil {
-		return err
-	}
-	if err := shared.Attach(sched, engine.Options{Config: configuration, RetryAllAfter: retryAllAfter, Dynamic: custom}); err != nil {
 		return err
 	}
 	informers.Start(ctx.Done())

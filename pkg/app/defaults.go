@@ -15,8 +15,8 @@ import (
 // kube-scheduler's 50 requests a second would cap the whole scheduler. Writes in flight are bounded instead.
 const defaultQPS, defaultBurst = 2000, 4000
 
-// installDefaults replaces upstream's defaulter, which is the only way into its reading of a configuration.
-var installDefaults = sync.OnceFunc(func() {
+// InstallDefaults replaces upstream's defaulter, which is the only way into its reading of a configuration.
+var InstallDefaults = sync.OnceFunc(func() {
 	scheme.Scheme.AddTypeDefaultingFunc(&configv1.KubeSchedulerConfiguration{}, func(object any) {
 		setDefaults(object.(*configv1.KubeSchedulerConfiguration))
 	})

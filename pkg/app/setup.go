@@ -15,13 +15,13 @@ import (
 
 	"muster.dev/muster/apis/config"
 	"muster.dev/muster/pkg/engine"
-	"muster.dev/muster/pkg/load/taint"
-	"muster.dev/muster/pkg/quotagate"
+	"muster.dev/muster/pkg/plugins/loadaware/taint"
+	"muster.dev/muster/pkg/scheduler/quotagate"
 )
 
 // setup builds the scheduler. Nothing is started that writes.
 func setup(ctx context.Context, opts *options.Options, extra ...upstream.Option) (*serverconfig.CompletedConfig, *scheduler.Scheduler, error) {
-	installDefaults()
+	InstallDefaults()
 	shared, ctx := engine.New(ctx)
 	if opts.ConfigFile != "" {
 		configuration, err := options.LoadConfigFromFile(klog.FromContext(ctx), opts.ConfigFile)

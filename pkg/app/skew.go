@@ -99,7 +99,7 @@ func checkConfig(ctx context.Context, file string) error {
 	if file == "" {
 		return nil
 	}
-	installDefaults()
+	InstallDefaults()
 	configuration, err := options.LoadConfigFromFile(klog.FromContext(ctx), file)
 	if err == nil {
 		err = decodeArgs(configuration, func(string, config.Args) {})

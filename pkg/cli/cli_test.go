@@ -13,7 +13,7 @@ import (
 func TestThePluginDoesNotLinkKubernetes(t *testing.T) {
 	packages, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "muster.dev/muster/cmd/kubectl-muster").Output()
 	require.NoError(t, err)
-	require.Contains(t, string(packages), "muster.dev/muster/pkg/ledger")
+	require.Contains(t, string(packages), "muster.dev/muster/pkg/cluster/ledger")
 	for name := range strings.FieldsSeq(string(packages)) {
 		assert.False(t, strings.HasPrefix(name, "k8s.io/kubernetes/"), name)
 	}

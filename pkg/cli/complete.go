@@ -15,7 +15,7 @@ import (
 
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
-	"muster.dev/muster/pkg/gang"
+	"muster.dev/muster/pkg/policy/gang"
 )
 
 // completionTimeout keeps a shell from hanging. A completion that fails offers nothing.

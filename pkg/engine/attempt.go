@@ -9,11 +9,11 @@ import (
 
 	"muster.dev/muster/apis/config"
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/hold"
-	mustermetrics "muster.dev/muster/pkg/metrics"
-	"muster.dev/muster/pkg/placement"
-	"muster.dev/muster/pkg/preempt"
-	"muster.dev/muster/pkg/wake"
+	"muster.dev/muster/pkg/cluster/hold"
+	mustermetrics "muster.dev/muster/pkg/scheduler/metrics"
+	"muster.dev/muster/pkg/scheduler/pending/wake"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
+	"muster.dev/muster/pkg/scheduler/planner/preempt"
 )
 
 // One plan, and one search for victims, may take planBudget. For a job that it was too short for,

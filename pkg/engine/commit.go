@@ -15,10 +15,10 @@ import (
 
 	"muster.dev/muster/apis/config"
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/ledger"
-	"muster.dev/muster/pkg/metrics"
-	"muster.dev/muster/pkg/placement"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/scheduler/metrics"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
 )
 
 // siblingFailed is the message of a member that the barrier turned back.

@@ -21,16 +21,16 @@ import (
 	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	schedulercache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 
-	"muster.dev/muster/pkg/evict"
-	"muster.dev/muster/pkg/hold"
-	"muster.dev/muster/pkg/ledger"
-	"muster.dev/muster/pkg/line"
-	"muster.dev/muster/pkg/metrics"
-	"muster.dev/muster/pkg/placement"
-	"muster.dev/muster/pkg/plugins/host"
-	"muster.dev/muster/pkg/preempt"
-	"muster.dev/muster/pkg/report"
-	"muster.dev/muster/pkg/wake"
+	"muster.dev/muster/pkg/cluster/hold"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/hooks"
+	"muster.dev/muster/pkg/policy/order"
+	"muster.dev/muster/pkg/scheduler/metrics"
+	"muster.dev/muster/pkg/scheduler/pending/wake"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
+	"muster.dev/muster/pkg/scheduler/planner/preempt"
+	"muster.dev/muster/pkg/scheduler/preemptor/evict"
+	report "muster.dev/muster/pkg/scheduler/status"
 )
 
 // Engine is made before the plugins, which register with it, and attached to the scheduler after.
@@ -60,7 +60,7 @@ type Engine struct {
 
 	jobs    map[*ledger.Work]*job
 	waiters map[*ledger.Pod]*waiter
-	line    *line.Line[*job]
+	line    *order.Line[*job]
 	sleep   sleep
 	gated   *wake.Index[*ledger.Pod]
 	// verdicts remembers failures until anything changes.
@@ -102,7 +102,7 @@ func New(ctx context.Context) (*Engine, context.Context) {
 	e.inbox.signal = make(chan struct{}, 1)
 	e.initHosting()
 	e.ctx, e.stop = context.WithCancel(ctx)
-	return e, host.NewContext(context.WithValue(ctx, contextKey{}, e), e)
+	return e, hooks.NewContext(context.WithValue(ctx, contextKey{}, e), e)
 }
 
 // FromContext returns the engine to a plugin's constructor.
@@ -135,7 +135,7 @@ func (e *Engine) Attach(sched *scheduler.Scheduler, options Options) error {
 	e.cluster = placement.NewCluster(e.snapshot, e.ledger.Quotas)
 	e.holds = hold.NewBook(e.cluster, e.ledger.Quotas)
 	e.finder = &preempt.Finder{Cluster: e.cluster, Ledger: e.ledger, Holds: e.holds, Budgets: informers.Policy().V1().PodDisruptionBudgets().Lister()}
-	e.line = line.New[*job](e.ledger.Quotas)
+	e.line = order.New[*job](e.ledger.Quotas)
 	e.sleep, e.gated = newSleep(hints), wake.NewIndex[*ledger.Pod](hints)
 
 	e.traffic = report.NewTraffic()

@@ -12,11 +12,11 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 
-	"muster.dev/muster/pkg/evict"
-	"muster.dev/muster/pkg/hold"
-	"muster.dev/muster/pkg/ledger"
-	"muster.dev/muster/pkg/placement"
-	"muster.dev/muster/pkg/preempt"
+	"muster.dev/muster/pkg/cluster/hold"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
+	"muster.dev/muster/pkg/scheduler/planner/preempt"
+	"muster.dev/muster/pkg/scheduler/preemptor/evict"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/hold"
-	"muster.dev/muster/pkg/ledger"
-	"muster.dev/muster/pkg/report"
+	"muster.dev/muster/pkg/cluster/hold"
+	"muster.dev/muster/pkg/cluster/ledger"
+	report "muster.dev/muster/pkg/scheduler/status"
 )
 
 const (

@@ -7,10 +7,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"muster.dev/muster/pkg/hold"
-	"muster.dev/muster/pkg/ledger"
-	"muster.dev/muster/pkg/placement"
-	"muster.dev/muster/pkg/wake"
+	"muster.dev/muster/pkg/cluster/hold"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/scheduler/pending/wake"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
 )
 
 const (

@@ -5,16 +5,16 @@ import (
 	"sync"
 	"time"
 
-	"muster.dev/muster/pkg/plugins/host"
+	"muster.dev/muster/pkg/hooks"
 )
 
-var _ host.Host = &Engine{}
+var _ hooks.Host = &Engine{}
 
 // hosting is what the engine keeps for plugins that run beside it.
 type hosting struct {
 	leading  chan struct{}
 	awaited  []func(context.Context)
-	services map[string]host.Service
+	services map[string]hooks.Service
 	// leaders run from the moment that this process leads.
 	leaders []func(context.Context)
 
@@ -24,7 +24,7 @@ type hosting struct {
 }
 
 func (h *hosting) initHosting() {
-	h.leading, h.services, h.blocked = make(chan struct{}), map[string]host.Service{}, map[*job]map[string]time.Time{}
+	h.leading, h.services, h.blocked = make(chan struct{}), map[string]hooks.Service{}, map[*job]map[string]time.Time{}
 }
 
 func (h *hosting) runHosted(ctx context.Context) {
@@ -51,7 +51,7 @@ func (h *hosting) setBlockedByLoad(j *job, nodes []string) {
 	}
 }
 
-// BlockedByLoad implements host.Host.
+// BlockedByLoad implements hooks.Host.
 func (h *hosting) BlockedByLoad() map[string]time.Time {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
@@ -66,17 +66,17 @@ func (h *hosting) BlockedByLoad() map[string]time.Time {
 	return earliest
 }
 
-// Leading implements host.Host.
+// Leading implements hooks.Host.
 func (h *hosting) Leading() <-chan struct{} { return h.leading }
 
-// AwaitAtStart implements host.Host.
+// AwaitAtStart implements hooks.Host.
 func (h *hosting) AwaitAtStart(ready func(context.Context)) { h.awaited = append(h.awaited, ready) }
 
 // WhileLeading has work that writes run once this process leads, until it stops.
 func (h *hosting) WhileLeading(run func(context.Context)) { h.leaders = append(h.leaders, run) }
 
-// Shared implements host.Host.
-func (h *hosting) Shared(key string, create func() (host.Service, error)) (host.Service, error) {
+// Shared implements hooks.Host.
+func (h *hosting) Shared(key string, create func() (hooks.Service, error)) (hooks.Service, error) {
 	if h.services[key] == nil {
 		service, err := create()
 		if err != nil {
@@ -87,7 +87,7 @@ func (h *hosting) Shared(key string, create func() (host.Service, error)) (host.
 	return h.services[key], nil
 }
 
-// Changed implements host.Host.
+// Changed implements hooks.Host.
 func (e *Engine) Changed(plugin string) {
 	e.inbox.post(func() {
 		e.cluster.Forget()
@@ -95,5 +95,5 @@ func (e *Engine) Changed(plugin string) {
 	})
 }
 
-// Held implements host.Host.
+// Held implements hooks.Host.
 func (e *Engine) Held(node string) bool { return e.holds.Nominated(node) }

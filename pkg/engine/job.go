@@ -7,13 +7,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/amount"
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/hold"
-	"muster.dev/muster/pkg/ledger"
-	"muster.dev/muster/pkg/line"
-	"muster.dev/muster/pkg/placement"
-	"muster.dev/muster/pkg/report"
+	"muster.dev/muster/pkg/cluster/hold"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/order"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
+	report "muster.dev/muster/pkg/scheduler/status"
 )
 
 // job is a work with members that wait.
@@ -26,7 +26,7 @@ type job struct {
 	// request is nil while the job is out of the line. Its members match planned.
 	planned []*ledger.Pod
 	request *placement.Request
-	ticket  line.Ticket
+	ticket  order.Ticket
 
 	alarm   *time.Timer
 	alarmAt time.Time
@@ -119,7 +119,7 @@ func (e *Engine) enterLine(j *job) {
 	}
 
 	j.request = request
-	j.ticket = line.Ticket{Queue: queue, Priority: work.Tally.LowestPriority, Created: work.Tally.Created, Serial: work.Serial, Optional: work.Tally.Need() == 0}
+	j.ticket = order.Ticket{Queue: queue, Priority: work.Tally.LowestPriority, Created: work.Tally.Created, Serial: work.Serial, Optional: work.Tally.Need() == 0}
 	if queue != "" {
 		j.ticket.Ask = request.Ask()
 	}
@@ -136,11 +136,11 @@ func (e *Engine) enterLine(j *job) {
 func (e *Engine) reticket(j *job) {
 	switch tally := j.work.Tally; {
 	case tally.Placed > 0 && tally.Need() > 0:
-		j.ticket.Standing = line.Started
+		j.ticket.Standing = order.Started
 	case e.holds.Of(j.work) != nil:
-		j.ticket.Standing = line.Holding
+		j.ticket.Standing = order.Holding
 	default:
-		j.ticket.Standing = line.Ordinary
+		j.ticket.Standing = order.Ordinary
 	}
 	e.line.Enter(j, j.ticket)
 	e.noteStrictOrder(j.ticket.Queue)

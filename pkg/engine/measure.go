@@ -7,10 +7,10 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"muster.dev/muster/pkg/amount"
-	"muster.dev/muster/pkg/metrics"
-	"muster.dev/muster/pkg/packing"
-	"muster.dev/muster/pkg/quota"
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/packing"
+	"muster.dev/muster/pkg/policy/quota"
+	"muster.dev/muster/pkg/scheduler/metrics"
 )
 
 const measureInterval = 10 * time.Second

@@ -7,11 +7,11 @@ import (
 
 	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 
-	"muster.dev/muster/pkg/evict"
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/hold"
-	"muster.dev/muster/pkg/ledger"
-	"muster.dev/muster/pkg/metrics"
+	"muster.dev/muster/pkg/cluster/hold"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/scheduler/metrics"
+	"muster.dev/muster/pkg/scheduler/preemptor/evict"
 )
 
 // undoIfOverdue evicts the members of a start that was cut short too long ago, and reports whether it did.

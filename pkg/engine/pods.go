@@ -8,11 +8,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"muster.dev/muster/pkg/dialect"
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/ledger"
-	"muster.dev/muster/pkg/placement"
-	"muster.dev/muster/pkg/wake"
+	"muster.dev/muster/pkg/cluster/dialect"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/scheduler/pending/wake"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
 )
 
 // watchLag is how much later than a member's deletion the news may come that it succeeded.

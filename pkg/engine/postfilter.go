@@ -7,8 +7,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"muster.dev/muster/pkg/placement"
-	"muster.dev/muster/pkg/preempt"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
+	"muster.dev/muster/pkg/scheduler/planner/preempt"
 )
 
 // postFilter runs the profile's PostFilter plugins, of which GPUPreemption calls PlanEvictions.

@@ -11,7 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"muster.dev/muster/apis/config"
-	"muster.dev/muster/pkg/placement"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
 )
 
 // profile is a scheduling profile, and what its plugins have turned on.

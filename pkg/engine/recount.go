@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/metrics"
-	"muster.dev/muster/pkg/quota"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/quota"
+	"muster.dev/muster/pkg/scheduler/metrics"
 )
 
 const recountInterval = 5 * time.Minute

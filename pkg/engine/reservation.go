@@ -3,9 +3,9 @@ package engine
 import (
 	"time"
 
-	"muster.dev/muster/pkg/hold"
-	"muster.dev/muster/pkg/line"
-	"muster.dev/muster/pkg/victim"
+	"muster.dev/muster/pkg/cluster/hold"
+	"muster.dev/muster/pkg/policy/order"
+	"muster.dev/muster/pkg/policy/victim"
 )
 
 const (
@@ -30,7 +30,7 @@ func (e *Engine) reservationYieldsTo(j *job) bool {
 		return false
 	}
 	reserver := e.reservation.job
-	if j.ticket.Priority > reserver.ticket.Priority || j.ticket.Standing == line.Started {
+	if j.ticket.Priority > reserver.ticket.Priority || j.ticket.Standing == order.Started {
 		return true
 	}
 	if own := e.holds.Of(j.work); own != nil {
@@ -72,8 +72,8 @@ func (e *Engine) planReservation(a *attempt) {
 	if current := e.reservation; current != nil && current.job != j {
 		// Standing is left out, or the reserver would stay first for having reserved.
 		mine, theirs := j.ticket, current.job.ticket
-		if theirs.Standing == line.Holding {
-			theirs.Standing = line.Ordinary
+		if theirs.Standing == order.Holding {
+			theirs.Standing = order.Ordinary
 		}
 		if a.outreserved = !mine.Before(&theirs); a.outreserved {
 			return

@@ -12,11 +12,11 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/hold"
-	"muster.dev/muster/pkg/ledger"
-	"muster.dev/muster/pkg/line"
-	"muster.dev/muster/pkg/placement"
+	"muster.dev/muster/pkg/cluster/hold"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/order"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
 )
 
 // heldRetries is how often a failed bind keeps its room outside a started gang.
@@ -84,7 +84,7 @@ func (e *Engine) holdForRetries() {
 		pod, node := failed.pod, e.cluster.Node(failed.node)
 		j := e.jobs[pod.Work]
 		if j == nil || j.request == nil || !slices.Contains(j.planned, pod) || node == nil ||
-			e.waiters[pod].failures > heldRetries && j.ticket.Standing != line.Started {
+			e.waiters[pod].failures > heldRetries && j.ticket.Standing != order.Started {
 			continue
 		}
 		places[j] = append(places[j], placement.Place{Member: j.request.Members[slices.Index(j.planned, pod)], Node: node})

@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"muster.dev/muster/pkg/hold"
-	"muster.dev/muster/pkg/quota"
-	"muster.dev/muster/pkg/wake"
+	"muster.dev/muster/pkg/cluster/hold"
+	"muster.dev/muster/pkg/policy/quota"
+	"muster.dev/muster/pkg/scheduler/pending/wake"
 )
 
 const (

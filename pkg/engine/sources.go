@@ -14,9 +14,9 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/ptr"
 
-	"muster.dev/muster/pkg/dialect"
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/watch"
+	"muster.dev/muster/pkg/cluster/dialect"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/scheduler/watch"
 )
 
 // watch follows what the scheduler's own handlers do not pass on.

@@ -11,12 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
-	"muster.dev/muster/pkg/amount"
-	"muster.dev/muster/pkg/dialect"
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/ledger"
-	"muster.dev/muster/pkg/quota"
-	"muster.dev/muster/pkg/report"
+	"muster.dev/muster/pkg/cluster/dialect"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/quota"
+	report "muster.dev/muster/pkg/scheduler/status"
 )
 
 // statusInterval is the least time between two writes of one object's status.

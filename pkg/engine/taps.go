@@ -10,7 +10,7 @@ import (
 	schedulerqueue "k8s.io/kubernetes/pkg/scheduler/backend/queue"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"muster.dev/muster/pkg/wake"
+	"muster.dev/muster/pkg/scheduler/pending/wake"
 )
 
 // cacheTap tells the engine of every node and bound pod that the scheduler's cache is told of.

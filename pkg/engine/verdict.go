@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"strings"
 
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/placement"
-	"muster.dev/muster/pkg/preempt"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
+	"muster.dev/muster/pkg/scheduler/planner/preempt"
 )
 
 // verdict is why a job does not fit, and what evictions could do about it.

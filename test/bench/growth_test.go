@@ -22,14 +22,14 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 
 	"muster.dev/muster/apis/config"
-	"muster.dev/muster/pkg/amount"
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/ledger"
-	"muster.dev/muster/pkg/line"
-	"muster.dev/muster/pkg/placement"
+	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/plugins/gpupacking"
-	"muster.dev/muster/pkg/quota"
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/order"
+	"muster.dev/muster/pkg/policy/quota"
 	"muster.dev/muster/pkg/sandbox/with"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
 )
 
 // decider is the engine's parts on a real cache and framework, with no API server and no binding.
@@ -40,7 +40,7 @@ type decider struct {
 	profile  *placement.Profile
 	ledger   *ledger.Ledger
 	cluster  *placement.Cluster
-	line     *line.Line[*ledger.Work]
+	line     *order.Line[*ledger.Work]
 }
 
 func newDecider(b *testing.B, nodes, queues int) *decider {
@@ -60,7 +60,7 @@ func newDecider(b *testing.B, nodes, queues int) *decider {
 		frameworkruntime.WithInformerFactory(informers.NewSharedInformerFactory(client, 0)), frameworkruntime.WithSharedCSIManager(nodevolumelimits.NewCSIManager(nil)),
 		frameworkruntime.WithSnapshotSharedLister(d.snapshot), frameworkruntime.WithMutableSnapshotLister(d.snapshot))
 	require.NoError(b, err)
-	d.profile, d.cluster, d.line = placement.NewProfile(built, 0), placement.NewCluster(d.snapshot, d.ledger.Quotas), line.New[*ledger.Work](d.ledger.Quotas)
+	d.profile, d.cluster, d.line = placement.NewProfile(built, 0), placement.NewCluster(d.snapshot, d.ledger.Quotas), order.New[*ledger.Work](d.ledger.Quotas)
 
 	for i := range nodes {
 		node := with.NewNode(fmt.Sprint("n", i), with.GPUs(8), with.CPU("64"))
@@ -85,7 +85,7 @@ func (d *decider) place(pods []*v1.Pod) {
 	for work := range d.ledger.Settle().Works {
 		first := work.At(gang.Waiting)[0]
 		queues[work], _ = gang.QueueOf(first.Object, nil)
-		d.line.Enter(work, line.Ticket{Queue: queues[work], Serial: work.Serial, Ask: first.Requests})
+		d.line.Enter(work, order.Ticket{Queue: queues[work], Serial: work.Serial, Ask: first.Requests})
 		d.line.Ready(work)
 	}
 	var changed []string

@@ -17,8 +17,8 @@ import (
 
 	"muster.dev/muster/apis/config"
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/load"
-	"muster.dev/muster/pkg/load/source"
+	"muster.dev/muster/pkg/plugins/loadaware/source"
+	"muster.dev/muster/pkg/policy/load"
 	"muster.dev/muster/pkg/sandbox/with"
 	"muster.dev/muster/test/harness"
 )

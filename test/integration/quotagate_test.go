@@ -22,9 +22,9 @@ import (
 	"k8s.io/utils/clock"
 
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/quotagate"
 	"muster.dev/muster/pkg/sandbox/controlplane"
 	"muster.dev/muster/pkg/sandbox/with"
+	"muster.dev/muster/pkg/scheduler/quotagate"
 	"muster.dev/muster/test/harness"
 )
 

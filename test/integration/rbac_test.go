@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/dialect"
+	"muster.dev/muster/pkg/cluster/dialect"
 	"muster.dev/muster/pkg/sandbox/controlplane"
 	"muster.dev/muster/pkg/sandbox/with"
 	"muster.dev/muster/test/harness"

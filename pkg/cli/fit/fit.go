@@ -10,10 +10,10 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"muster.dev/muster/pkg/amount"
 	"muster.dev/muster/pkg/cli/snapshot"
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/quota"
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/quota"
 )
 
 // Calculator remembers which nodes suit which kind of pod.

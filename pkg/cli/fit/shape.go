@@ -13,9 +13,9 @@ import (
 
 	"muster.dev/muster/apis/config"
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/amount"
 	"muster.dev/muster/pkg/cli/snapshot"
-	"muster.dev/muster/pkg/ledger"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/amount"
 )
 
 // Bar is what keeps a pod off a node however empty it is.

@@ -12,8 +12,8 @@ import (
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
 	"muster.dev/muster/pkg/cli/why"
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/ledger"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/gang"
 )
 
 // Report lists gangs by namespace and name.

@@ -16,10 +16,10 @@ import (
 	metrics "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/amount"
 	"muster.dev/muster/pkg/cli/fit"
 	"muster.dev/muster/pkg/cli/snapshot"
-	"muster.dev/muster/pkg/packing"
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/packing"
 )
 
 // Report lists nodes by domain and name.

@@ -11,9 +11,9 @@ import (
 	"muster.dev/muster/apis/config"
 	"muster.dev/muster/pkg/cli/fit"
 	"muster.dev/muster/pkg/cli/snapshot"
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/ledger"
-	"muster.dev/muster/pkg/quota"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/quota"
 )
 
 // Eviction is a pod that muster would evict on its first pass, with its default arguments.

@@ -5,13 +5,13 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"muster.dev/muster/pkg/amount"
 	"muster.dev/muster/pkg/cli/fit"
 	"muster.dev/muster/pkg/cli/snapshot"
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/ledger"
-	"muster.dev/muster/pkg/quota"
-	"muster.dev/muster/pkg/victim"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/quota"
+	"muster.dev/muster/pkg/policy/victim"
 )
 
 // search poses one waiter's problem to the scheduler's victim choice, without the scheduler's filters.

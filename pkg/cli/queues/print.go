@@ -10,9 +10,9 @@ import (
 
 	"muster.dev/muster/apis/config"
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/amount"
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
+	"muster.dev/muster/pkg/policy/amount"
 )
 
 const shortestBar, usualBar, longestBar = 8, 16, 48

@@ -8,9 +8,9 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"muster.dev/muster/pkg/amount"
 	"muster.dev/muster/pkg/cli/snapshot"
-	"muster.dev/muster/pkg/quota"
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/quota"
 )
 
 // Report lists the queues, each before those below it.

@@ -7,11 +7,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"muster.dev/muster/pkg/amount"
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/ledger"
-	"muster.dev/muster/pkg/line"
-	"muster.dev/muster/pkg/quota"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/order"
+	"muster.dev/muster/pkg/policy/quota"
 )
 
 // Waiter is a work with members that wait for a node.
@@ -22,7 +22,7 @@ type Waiter struct {
 	Waiting, Starters []*ledger.Pod
 	// Charges has what each of Starters would be charged.
 	Charges []amount.Amounts
-	Ticket  line.Ticket
+	Ticket  order.Ticket
 	// Place counts from 1 in the queue's line. It is 0 for work that is kept out of it.
 	Place int
 }
@@ -44,7 +44,7 @@ func (s *Snapshot) Line(queue string) []*Waiter { return s.lines[queue] }
 
 // Turns returns all the work in line, in the order that the scheduler would try it.
 func (s *Snapshot) Turns() []*Waiter {
-	all := line.New[*Waiter](s.Ledger.Quotas)
+	all := order.New[*Waiter](s.Ledger.Quotas)
 	for _, waiter := range s.waiters {
 		if waiter.Place > 0 {
 			all.Enter(waiter, waiter.Ticket)
@@ -122,12 +122,12 @@ func (s *Snapshot) newWaiter(work *ledger.Work) *Waiter {
 		maps.DeleteFunc(ask, func(_ v1.ResourceName, value int64) bool { return value == 0 })
 		w.Charges[0] = ask
 	}
-	w.Ticket = line.Ticket{Queue: w.Queue, Priority: tally.LowestPriority, Created: tally.Created, Serial: work.Serial, Ask: ask, Optional: tally.Need() == 0}
+	w.Ticket = order.Ticket{Queue: w.Queue, Priority: tally.LowestPriority, Created: tally.Created, Serial: work.Serial, Ask: ask, Optional: tally.Need() == 0}
 	switch {
 	case tally.Placed > 0 && tally.Need() > 0:
-		w.Ticket.Standing = line.Started
+		w.Ticket.Standing = order.Started
 	case len(w.Nominated()) > 0:
-		w.Ticket.Standing = line.Holding
+		w.Ticket.Standing = order.Holding
 	}
 	return w
 }

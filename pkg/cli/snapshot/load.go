@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"muster.dev/muster/pkg/dialect"
+	"muster.dev/muster/pkg/cluster/dialect"
 )
 
 // Sight names objects that a user may be forbidden to list.

@@ -12,10 +12,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/amount"
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/ledger"
-	"muster.dev/muster/pkg/quota"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/quota"
 )
 
 // Snapshot is a cluster at one moment. It is not safe for concurrent use.

@@ -11,7 +11,7 @@ import (
 
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
-	"muster.dev/muster/pkg/gang"
+	"muster.dev/muster/pkg/policy/gang"
 )
 
 // Job explains a Job by the first of its pods that has no node, or by those that it lacks.

@@ -13,8 +13,8 @@ import (
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
-	"muster.dev/muster/pkg/gang"
-	"muster.dev/muster/pkg/ledger"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/gang"
 )
 
 // exceededQuota is how the API server refuses a pod for a ResourceQuota.

@@ -11,11 +11,11 @@ import (
 	"k8s.io/utils/ptr"
 
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/amount"
 	"muster.dev/muster/pkg/cli/fit"
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
-	"muster.dev/muster/pkg/gang"
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/gang"
 )
 
 // addRoom goes through quota, line, nodes and holds, and always finds a cause.

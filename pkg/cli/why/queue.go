@@ -7,10 +7,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/amount"
 	"muster.dev/muster/pkg/cli/fit"
 	"muster.dev/muster/pkg/cli/snapshot"
-	"muster.dev/muster/pkg/quota"
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/quota"
 )
 
 // addQueue reports whether the work may use its queue.

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/amount"
+	"muster.dev/muster/pkg/policy/amount"
 )
 
 // This file reads the scheduler's messages, for what no object shows. The integration tests keep the two in step.

@@ -14,7 +14,7 @@ import (
 	"muster.dev/muster/pkg/cli/fit"
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
-	"muster.dev/muster/pkg/gang"
+	"muster.dev/muster/pkg/policy/gang"
 )
 
 // Subject is what a user asks about.

@@ -11,9 +11,9 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"muster.dev/muster/apis/config"
-	"muster.dev/muster/pkg/amount"
-	"muster.dev/muster/pkg/packing"
-	"muster.dev/muster/pkg/preference"
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/packing"
+	"muster.dev/muster/pkg/policy/preference"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"muster.dev/muster/pkg/imagename"
+	"muster.dev/muster/pkg/policy/imagename"
 )
 
 // maxSpellings bounds the memo of parsed names, which starts again when full.

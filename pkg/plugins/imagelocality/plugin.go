@@ -10,8 +10,8 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"muster.dev/muster/apis/config"
-	"muster.dev/muster/pkg/imagename"
-	"muster.dev/muster/pkg/plugins/host"
+	"muster.dev/muster/pkg/hooks"
+	"muster.dev/muster/pkg/policy/imagename"
 )
 
 // Name is the plugin's name in a configuration.
@@ -38,12 +38,12 @@ func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin
 	if err != nil {
 		return nil, err
 	}
-	create := func() (host.Service, error) {
+	create := func() (hooks.Service, error) {
 		images := newIndex(normalizer)
 		return images, images.follow(handle.SharedInformerFactory().Core().V1().Nodes().Informer())
 	}
-	var images host.Service
-	if scheduler, ok := host.FromContext(ctx); ok {
+	var images hooks.Service
+	if scheduler, ok := hooks.FromContext(ctx); ok {
 		images, err = scheduler.Shared(fmt.Sprintf("%s %q", Name, args.Mirrors), create)
 	} else {
 		images, err = create()

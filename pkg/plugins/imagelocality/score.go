@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"muster.dev/muster/pkg/preference"
+	"muster.dev/muster/pkg/policy/preference"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"muster.dev/muster/pkg/imagename"
+	"muster.dev/muster/pkg/policy/imagename"
 )
 
 const gigabyte = 1_000_000_000

@@ -11,7 +11,7 @@ import (
 	"k8s.io/kubernetes/pkg/apis/scheduling"
 	schedulerutil "k8s.io/kubernetes/pkg/scheduler/util"
 
-	"muster.dev/muster/pkg/load"
+	"muster.dev/muster/pkg/policy/load"
 )
 
 // PreFilter skips the filter when it could refuse no node.

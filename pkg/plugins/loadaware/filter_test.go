@@ -18,7 +18,7 @@ import (
 
 	"muster.dev/muster/apis/config"
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/load"
+	"muster.dev/muster/pkg/policy/load"
 )
 
 const (

@@ -11,10 +11,10 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"muster.dev/muster/apis/config"
-	"muster.dev/muster/pkg/load"
-	"muster.dev/muster/pkg/load/source"
-	"muster.dev/muster/pkg/load/taint"
-	"muster.dev/muster/pkg/plugins/host"
+	"muster.dev/muster/pkg/hooks"
+	"muster.dev/muster/pkg/plugins/loadaware/source"
+	"muster.dev/muster/pkg/plugins/loadaware/taint"
+	"muster.dev/muster/pkg/policy/load"
 )
 
 // Name is the plugin's name in a configuration.
@@ -31,7 +31,7 @@ type Plugin struct {
 
 var (
 	_ fwk.PreFilterPlugin   = &Plugin{}
-	_ host.LoadFilter       = &Plugin{}
+	_ hooks.LoadFilter      = &Plugin{}
 	_ fwk.EnqueueExtensions = &Plugin{}
 	_ fwk.PreScorePlugin    = &Plugin{}
 	_ fwk.ScorePlugin       = &Plugin{}
@@ -46,7 +46,7 @@ func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin
 	}
 	p := &Plugin{limits: load.NewLimits(args), filters: args.Filters()}
 	var err error
-	if scheduler, ok := host.FromContext(ctx); ok {
+	if scheduler, ok := hooks.FromContext(ctx); ok {
 		err = p.join(scheduler, args, handle)
 	} else {
 		err = p.standAlone(ctx, args, handle)
@@ -66,12 +66,12 @@ func (p *Plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *f
 }
 
 // join takes the poller and the tainter that the host's profiles share.
-func (p *Plugin) join(scheduler host.Host, args *config.LoadAwareArgs, handle fwk.Handle) error {
+func (p *Plugin) join(scheduler hooks.Host, args *config.LoadAwareArgs, handle fwk.Handle) error {
 	polling, err := json.Marshal(config.LoadAwareArgs{Source: args.Source, Prometheus: args.Prometheus, Interval: args.Interval, MaxAge: args.MaxAge})
 	if err != nil {
 		return err
 	}
-	service, err := scheduler.Shared(Name+string(polling), func() (host.Service, error) {
+	service, err := scheduler.Shared(Name+string(polling), func() (hooks.Service, error) {
 		return newPoller(args, handle, func() { scheduler.Changed(Name) })
 	})
 	if err != nil {

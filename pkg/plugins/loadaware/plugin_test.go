@@ -20,7 +20,7 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"muster.dev/muster/pkg/plugins/host"
+	"muster.dev/muster/pkg/hooks"
 )
 
 type fakeHandle struct {
@@ -42,14 +42,14 @@ func (h *fakeHandle) SharedInformerFactory() informers.SharedInformerFactory { r
 func (h *fakeHandle) Activate(_ klog.Logger, pods map[string]*v1.Pod)        { h.activated <- pods }
 
 type fakeHost struct {
-	host.Host
-	services map[string]host.Service
+	hooks.Host
+	services map[string]hooks.Service
 	awaited  int
 }
 
 func (h *fakeHost) AwaitAtStart(func(context.Context)) { h.awaited++ }
 
-func (h *fakeHost) Shared(key string, create func() (host.Service, error)) (service host.Service, err error) {
+func (h *fakeHost) Shared(key string, create func() (hooks.Service, error)) (service hooks.Service, err error) {
 	if h.services[key] == nil {
 		h.services[key], err = create()
 	}
@@ -57,9 +57,9 @@ func (h *fakeHost) Shared(key string, create func() (host.Service, error)) (serv
 }
 
 func TestProfilesShareOnePollerAndOneTainter(t *testing.T) {
-	scheduler, handle := &fakeHost{services: map[string]host.Service{}}, newHandle()
+	scheduler, handle := &fakeHost{services: map[string]hooks.Service{}}, newHandle()
 	profile := func(args string) {
-		_, err := New(host.NewContext(t.Context(), scheduler), &runtime.Unknown{Raw: []byte(args)}, handle)
+		_, err := New(hooks.NewContext(t.Context(), scheduler), &runtime.Unknown{Raw: []byte(args)}, handle)
 		require.NoError(t, err)
 	}
 	profile(`{}`)

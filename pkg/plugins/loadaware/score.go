@@ -8,7 +8,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	v1helper "k8s.io/kubernetes/pkg/apis/core/v1/helper"
 
-	"muster.dev/muster/pkg/load"
+	"muster.dev/muster/pkg/policy/load"
 )
 
 const (

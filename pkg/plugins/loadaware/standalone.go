@@ -9,7 +9,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"muster.dev/muster/apis/config"
-	"muster.dev/muster/pkg/load/source"
+	"muster.dev/muster/pkg/plugins/loadaware/source"
 )
 
 // standalone does what muster's host would: it waits for the first reading, and

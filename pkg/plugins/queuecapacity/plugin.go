@@ -11,7 +11,7 @@ import (
 
 	"muster.dev/muster/apis/config"
 	"muster.dev/muster/pkg/engine"
-	"muster.dev/muster/pkg/placement"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
 )
 
 // plugin makes the engine order and limit its profile's pods by their queues.

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/dialect"
+	"muster.dev/muster/pkg/cluster/dialect"
 	"muster.dev/muster/pkg/sandbox"
 	"muster.dev/muster/pkg/sandbox/controlplane"
 )

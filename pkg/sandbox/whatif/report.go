@@ -18,7 +18,7 @@ import (
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
 	"muster.dev/muster/pkg/cli/why"
-	"muster.dev/muster/pkg/gang"
+	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/sandbox"
 )
 

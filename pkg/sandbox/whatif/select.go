@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/dialect"
-	"muster.dev/muster/pkg/gang"
+	"muster.dev/muster/pkg/cluster/dialect"
+	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/sandbox/dump"
 )
 

@@ -14,7 +14,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/component-base/metrics/testutil"
 
-	"muster.dev/muster/pkg/metrics"
+	"muster.dev/muster/pkg/scheduler/metrics"
 	"muster.dev/muster/test/simulation"
 )
 

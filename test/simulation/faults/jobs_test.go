@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"muster.dev/muster/pkg/dialect"
+	"muster.dev/muster/pkg/cluster/dialect"
 	"muster.dev/muster/pkg/sandbox/with"
 )
 

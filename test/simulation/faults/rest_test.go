@@ -8,7 +8,7 @@ import (
 	sigs "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/dialect"
+	"muster.dev/muster/pkg/cluster/dialect"
 	"muster.dev/muster/pkg/sandbox/with"
 )
 

@@ -1,0 +1,156 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"muster.dev/muster/apis/v1alpha1"
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/quota"
+)
+
+// ChargeRecord is the value of the annotation that records a pod's queue when it is bound.
+func ChargeRecord(pod *v1.Pod, queue string) string { return queue + "/" + string(pod.UID) }
+
+// Admission is the queue that waiting work would be charged to.
+type Admission struct {
+	// Queue is empty for none.
+	Queue string
+	// Refusal, if not empty, says why the work may not use it.
+	Refusal string
+	// Unknown means that the namespace has not been seen yet, so nothing can be said.
+	Unknown bool
+}
+
+// Admit finds the queue of a work's waiting members. A gang is in one queue.
+func (l *Ledger) Admit(work *Work) Admission {
+	namespace, known := l.namespaces[work.Key.Namespace]
+	if !known {
+		return Admission{Unknown: true}
+	}
+	var least, greatest string
+	for pod := range work.Pods {
+		if name := l.ownQueue(pod); name != "" && (pod.Stage == gang.Waiting || pod.Stage == gang.Gated) {
+			least, greatest = min(cmp.Or(least, name), name), max(greatest, name)
+		}
+	}
+	admission := Admission{Queue: cmp.Or(least, l.namespaceQueue(work.Key.Namespace))}
+	switch queue := l.Quotas.Queue(admission.Queue); {
+	case admission.Queue == "":
+	case least != greatest:
+		admission.Refusal = fmt.Sprintf("the members name both queue %q and queue %q, but a gang is in one queue", least, greatest)
+	case queue == nil:
+		admission.Refusal = fmt.Sprintf("queue %q does not exist", admission.Queue)
+	case queue.Problem != nil:
+		admission.Refusal = queue.Problem.Message
+	case !queue.Admits(namespace):
+		admission.Refusal = fmt.Sprintf("queue %q does not admit namespace %q: see its namespaceSelector", queue.Name, work.Key.Namespace)
+	}
+	return admission
+}
+
+// ownQueue is the queue that the pod or its group names.
+func (l *Ledger) ownQueue(pod *Pod) string {
+	name, optional := gang.QueueOf(pod.Object, l.groupOf(pod))
+	if optional && l.Quotas.Queue(name) == nil {
+		return ""
+	}
+	return name
+}
+
+// namespaceQueue is the queue that a namespace's label names, or else the one that is the namespace's own.
+func (l *Ledger) namespaceQueue(namespace string) string {
+	name := l.namespaces[namespace][v1alpha1.QueueLabel]
+	if own := quota.NamespaceQueue(namespace); name == "" && l.Quotas.Queue(own) != nil {
+		return own
+	}
+	return name
+}
+
+// queueOf returns the queue to charge a pod on a node to. The first name sticks,
+// so relabelling frees nothing. A pod that muster did not admit cannot spend a
+// queue that refuses its namespace.
+func (l *Ledger) queueOf(pod *Pod) string {
+	namespace := l.namespaces[pod.Object.Namespace]
+	if !pod.recorded && pod.Bound {
+		if name, ok := strings.CutSuffix(pod.Object.Annotations[v1alpha1.ChargedQueueAnnotation], ChargeRecord(pod.Object, "")); ok {
+			pod.named, pod.recorded = name, true
+		}
+	}
+	if pod.named == "" {
+		pod.named = cmp.Or(l.ownQueue(pod), l.namespaceQueue(pod.Object.Namespace))
+	}
+	if queue := l.Quotas.Queue(pod.named); queue != nil && !pod.recorded && !queue.Admits(namespace) {
+		return l.namespaceQueue(pod.Object.Namespace)
+	}
+	return pod.named
+}
+
+func (l *Ledger) recharge(pod *Pod) {
+	var charge *quota.Charge
+	if pod.Node != "" {
+		if queue := l.queueOf(pod); queue != "" {
+			charge = &quota.Charge{Queue: queue, NodeLabels: l.nodes[pod.Node].labels, Amounts: pod.Requests}
+		}
+	}
+	pod.charge = l.replace(pod.charge, charge)
+	l.chargeClaims(pod)
+}
+
+// replace swaps one charge for another, either of which may be nil, and returns the one in force.
+func (l *Ledger) replace(old, updated *quota.Charge) *quota.Charge {
+	if old != nil && updated != nil && old.Queue == updated.Queue &&
+		maps.Equal(old.Amounts, updated.Amounts) && maps.Equal(old.NodeLabels, updated.NodeLabels) {
+		return old
+	}
+	if old != nil {
+		l.Quotas.Remove(old)
+		l.changes.Refunded = true
+	}
+	if updated != nil {
+		l.Quotas.Add(updated)
+		l.changes.Charged = true
+	}
+	return updated
+}
+
+// Queue returns the queue that a pod on a node is charged to, or "".
+func (p *Pod) Queue() string {
+	if p.charge == nil {
+		return ""
+	}
+	return p.charge.Queue
+}
+
+// Charges returns what would come off a queue if the pod went: its own charge, and its unshared claims'.
+func (p *Pod) Charges() []*quota.Charge {
+	if p.charge == nil {
+		return nil
+	}
+	charges := []*quota.Charge{p.charge}
+	for _, claim := range p.claims {
+		if claim.charge != nil && len(claim.users) == 1 {
+			charges = append(charges, claim.charge)
+		}
+	}
+	return charges
+}
+
+// Footprint returns the pod's requests and the devices of its unshared claims. Do not change it.
+func (p *Pod) Footprint() amount.Amounts {
+	if len(p.claims) == 0 {
+		return p.Requests
+	}
+	footprint := maps.Clone(p.Requests)
+	for _, claim := range p.claims {
+		if len(claim.users) == 1 {
+			footprint.Add(claim.amounts, 1)
+		}
+	}
+	return footprint
+}

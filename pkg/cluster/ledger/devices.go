@@ -1,0 +1,181 @@
+package ledger
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/quota"
+)
+
+// devices follows DRA claims, each of which is charged once however many pods use it.
+type devices struct {
+	configured, declared map[string]v1.ResourceName
+	claims               map[types.NamespacedName]*claim
+}
+
+type claim struct {
+	name   types.NamespacedName
+	object *resourceapi.ResourceClaim
+	// planned is the allocation that the scheduler last made for it, which may not be stored.
+	planned *resourceapi.AllocationResult
+	amounts amount.Amounts
+	// users have a node, and the first of them that is in a queue pays.
+	users  []*Pod
+	charge *quota.Charge
+}
+
+func newDevices(configured map[string]v1.ResourceName) devices {
+	return devices{configured: configured, declared: map[string]v1.ResourceName{}, claims: map[types.NamespacedName]*claim{}}
+}
+
+// SetDeviceClass notes a class's extended resource name, which is empty if it has none or is gone.
+func (l *Ledger) SetDeviceClass(class string, resource v1.ResourceName) {
+	if l.devices.declared[class] == resource {
+		return
+	}
+	if l.devices.declared[class] = resource; resource == "" {
+		delete(l.devices.declared, class)
+	}
+	l.changes.Rules = true
+	for _, claim := range l.devices.claims {
+		l.chargeClaim(claim)
+	}
+}
+
+// SetClaim adds or updates a claim. planned, if not nil, is an allocation about to be stored.
+func (l *Ledger) SetClaim(object *resourceapi.ResourceClaim, planned *resourceapi.AllocationResult) {
+	claim := l.claim(types.NamespacedName{Namespace: object.Namespace, Name: object.Name})
+	if planned != nil || object.Status.Allocation != nil || claim.object != nil && claim.object.UID != object.UID {
+		claim.planned = planned
+	}
+	claim.object = object
+	l.chargeClaim(claim)
+}
+
+// DeleteClaim forgets a claim.
+func (l *Ledger) DeleteClaim(name types.NamespacedName) {
+	claim := l.claim(name)
+	claim.object, claim.planned = nil, nil
+	l.chargeClaim(claim)
+}
+
+// Ask returns what a waiting pod would be charged. counted has the claims that
+// its siblings pay for, and gets this pod's. Do not change the result.
+func (l *Ledger) Ask(pod *Pod, counted sets.Set[string]) amount.Amounts {
+	names := ClaimNames(pod.Object)
+	if len(names) == 0 {
+		return pod.Requests
+	}
+	ask := maps.Clone(pod.Requests)
+	for _, name := range names {
+		if claim := l.devices.claims[types.NamespacedName{Namespace: pod.Object.Namespace, Name: name}]; claim != nil && claim.charge == nil && !counted.Has(name) {
+			counted.Insert(name)
+			ask.Add(claim.amounts, 1)
+		}
+	}
+	return ask
+}
+
+// ClaimNames lists the pod's claims that have been made so far.
+func ClaimNames(pod *v1.Pod) []string {
+	var names []string
+	for _, reference := range pod.Spec.ResourceClaims {
+		if reference.ResourceClaimName != nil {
+			names = append(names, *reference.ResourceClaimName)
+		}
+	}
+	for _, generated := range pod.Status.ResourceClaimStatuses {
+		if generated.ResourceClaimName != nil {
+			names = append(names, *generated.ResourceClaimName)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (l *Ledger) claim(name types.NamespacedName) *claim {
+	if l.devices.claims[name] == nil {
+		l.devices.claims[name] = &claim{name: name}
+	}
+	return l.devices.claims[name]
+}
+
+// chargeClaims makes the pod a user of its claims while it has a node.
+func (l *Ledger) chargeClaims(pod *Pod) {
+	before := pod.claims
+	pod.claims = nil
+	if pod.Node != "" {
+		for _, name := range ClaimNames(pod.Object) {
+			claim := l.claim(types.NamespacedName{Namespace: pod.Object.Namespace, Name: name})
+			if pod.claims = append(pod.claims, claim); !slices.Contains(claim.users, pod) {
+				claim.users = append(claim.users, pod)
+			}
+			l.chargeClaim(claim)
+		}
+	}
+	for _, claim := range before {
+		if !slices.Contains(pod.claims, claim) {
+			claim.users = slices.DeleteFunc(claim.users, func(user *Pod) bool { return user == pod })
+			l.chargeClaim(claim)
+		}
+	}
+}
+
+func (l *Ledger) chargeClaim(claim *claim) {
+	claim.amounts = l.devices.count(claim)
+	var charge *quota.Charge
+	if payer := slices.IndexFunc(claim.users, func(user *Pod) bool { return user.charge != nil }); payer >= 0 && len(claim.amounts) > 0 {
+		own := claim.users[payer].charge
+		charge = &quota.Charge{Queue: own.Queue, NodeLabels: own.NodeLabels, Amounts: claim.amounts}
+	}
+	claim.charge = l.replace(claim.charge, charge)
+	if claim.object == nil && len(claim.users) == 0 {
+		delete(l.devices.claims, claim.name)
+	}
+}
+
+// count returns the devices that a claim was allocated or, before that, the fewest that it can be.
+func (d *devices) count(claim *claim) amount.Amounts {
+	if claim.object == nil {
+		return nil
+	}
+	amounts, allocation := amount.Amounts{}, cmp.Or(claim.object.Status.Allocation, claim.planned)
+	for _, request := range claim.object.Spec.Devices.Requests {
+		// options maps the name that an allocation would give to each way of meeting the request.
+		type option struct {
+			resource v1.ResourceName
+			count    int64
+		}
+		options := map[string]option{}
+		if exact := request.Exactly; exact != nil && !ptr.Deref(exact.AdminAccess, false) {
+			options[request.Name] = option{d.resourceOf(exact.DeviceClassName), max(1, exact.Count)}
+		}
+		for _, alternative := range request.FirstAvailable {
+			options[request.Name+"/"+alternative.Name] = option{d.resourceOf(alternative.DeviceClassName), max(1, alternative.Count)}
+		}
+		if allocation != nil {
+			for _, result := range allocation.Devices.Results {
+				if met, ok := options[result.Request]; ok {
+					amounts[met.resource]++
+				}
+			}
+		} else if all := slices.Collect(maps.Values(options)); len(all) > 0 &&
+			!slices.ContainsFunc(all, func(other option) bool { return other.resource != all[0].resource }) {
+			amounts[all[0].resource] += min(amount.Ceiling, slices.MinFunc(all, func(a, b option) int { return cmp.Compare(a.count, b.count) }).count)
+		}
+	}
+	delete(amounts, "")
+	return amounts
+}
+
+func (d *devices) resourceOf(class string) v1.ResourceName {
+	return cmp.Or(d.declared[class], d.configured[class])
+}

@@ -1,0 +1,185 @@
+// Package ledger is muster's one state: every pod by UID, the gang that it is
+// in, and what it costs which queue. Every method is idempotent, so events may
+// repeat. It knows no client or clock, and is not safe for concurrent use.
+package ledger
+
+import (
+	"iter"
+	"maps"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/quota"
+)
+
+// Ledger follows the cluster. Changes take full effect at Settle.
+type Ledger struct {
+	Quotas *quota.Tree
+	// InGangs says whether a pod's gang labels count. Nil means always.
+	InGangs func(*v1.Pod) bool
+
+	pods       map[types.UID]*Pod
+	works      map[gang.Key]*Work
+	groups     map[gang.Key]*groupEntry
+	nodes      map[string]*nodeEntry
+	namespaces map[string]labels.Set
+	// podsIn counts the pods of each namespace.
+	podsIn  map[string]int
+	devices devices
+
+	leaving sets.Set[*Pod]
+	// priorities counts the pods that have a node.
+	priorities map[int32]int
+	lastSerial uint64
+
+	unsettled sets.Set[*Pod]
+	changes   Changes
+}
+
+type nodeEntry struct {
+	exists      bool
+	labels      map[string]string
+	allocatable amount.Amounts
+	pods        sets.Set[*Pod]
+}
+
+// Changes is what happened between two calls of Settle.
+type Changes struct {
+	// Works have new tallies. Those with no pods left are gone.
+	Works sets.Set[*Work]
+	// Groups may have a new status.
+	Groups sets.Set[gang.Key]
+	// Rules means that a queue or a namespace changed, so any work may have another answer.
+	Rules bool
+	// Charged and Refunded mean that some queue's use rose or fell.
+	Charged, Refunded bool
+}
+
+func newChanges() Changes { return Changes{Works: sets.New[*Work](), Groups: sets.New[gang.Key]()} }
+
+// New returns an empty ledger. deviceClasses names resources for DRA classes that have none.
+func New(deviceClasses map[string]v1.ResourceName) *Ledger {
+	return &Ledger{
+		Quotas:     quota.NewTree(),
+		pods:       map[types.UID]*Pod{},
+		works:      map[gang.Key]*Work{},
+		groups:     map[gang.Key]*groupEntry{},
+		nodes:      map[string]*nodeEntry{},
+		namespaces: map[string]labels.Set{},
+		podsIn:     map[string]int{},
+		devices:    newDevices(deviceClasses),
+		leaving:    sets.New[*Pod](),
+		priorities: map[int32]int{},
+		unsettled:  sets.New[*Pod](),
+		changes:    newChanges(),
+	}
+}
+
+// Settle brings charges and tallies up to date, and returns what changed.
+func (l *Ledger) Settle() Changes {
+	if l.changes.Rules = l.Quotas.Settle() || l.changes.Rules; l.changes.Rules {
+		for _, pod := range l.pods {
+			if pod.Node != "" && !pod.recorded {
+				l.unsettled.Insert(pod)
+			}
+		}
+	}
+	if l.unsettled.Len() > 0 {
+		for pod := range l.unsettled {
+			l.recharge(pod)
+		}
+		l.unsettled = sets.New[*Pod]()
+	}
+	for work := range l.changes.Works {
+		work.count()
+	}
+	changes := l.changes
+	l.changes = newChanges()
+	return changes
+}
+
+// Pod returns the pod, or nil.
+func (l *Ledger) Pod(uid types.UID) *Pod { return l.pods[uid] }
+
+// Works yields every gang and lone pod, in no order.
+func (l *Ledger) Works() iter.Seq[*Work] { return maps.Values(l.works) }
+
+// Leaving yields the pods that still have a node but are on their way out.
+func (l *Ledger) Leaving() iter.Seq[*Pod] { return maps.Keys(l.leaving) }
+
+// Stranded yields the placed pods whose nodes are gone.
+func (l *Ledger) Stranded() iter.Seq[*Pod] {
+	return func(yield func(*Pod) bool) {
+		for _, node := range l.nodes {
+			if node.exists {
+				continue
+			}
+			for pod := range node.pods {
+				if pod.Stage == gang.Placed && !yield(pod) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// AnyBelow reports whether a pod of a lower priority has a node.
+func (l *Ledger) AnyBelow(priority int32) bool {
+	for other := range l.priorities {
+		if other < priority {
+			return true
+		}
+	}
+	return false
+}
+
+// SetNode notes a node's labels, which decide flavors, and its size.
+func (l *Ledger) SetNode(node *v1.Node) {
+	entry := l.node(node.Name)
+	if !maps.Equal(entry.labels, node.Labels) {
+		maps.Copy(l.unsettled, entry.pods)
+	}
+	allocatable := amount.FromList(node.Status.Allocatable)
+	if !maps.Equal(entry.allocatable, allocatable) {
+		l.Quotas.AddCapacity(entry.allocatable, -1)
+		l.Quotas.AddCapacity(allocatable, 1)
+	}
+	entry.exists, entry.labels, entry.allocatable = true, node.Labels, allocatable
+}
+
+// DeleteNode forgets a node. Its pods stay charged until they are deleted.
+func (l *Ledger) DeleteNode(name string) {
+	entry := l.node(name)
+	l.Quotas.AddCapacity(entry.allocatable, -1)
+	entry.exists, entry.allocatable = false, nil
+	l.pruneNode(name)
+}
+
+func (l *Ledger) node(name string) *nodeEntry {
+	if l.nodes[name] == nil {
+		l.nodes[name] = &nodeEntry{pods: sets.New[*Pod]()}
+	}
+	return l.nodes[name]
+}
+
+func (l *Ledger) pruneNode(name string) {
+	if entry := l.nodes[name]; !entry.exists && entry.pods.Len() == 0 {
+		delete(l.nodes, name)
+	}
+}
+
+// SetNamespace notes a namespace's labels.
+func (l *Ledger) SetNamespace(namespace *v1.Namespace) {
+	if old, known := l.namespaces[namespace.Name]; !known || !maps.Equal(old, namespace.Labels) {
+		l.namespaces[namespace.Name] = namespace.Labels
+		l.changes.Rules = l.changes.Rules || l.podsIn[namespace.Name] > 0
+	}
+}
+
+// DeleteNamespace forgets a namespace.
+func (l *Ledger) DeleteNamespace(name string) { delete(l.namespaces, name) }

@@ -1,0 +1,227 @@
+package ledger
+
+import (
+	"maps"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/quota"
+)
+
+// Pod is the ledger's record of a pod. Others may write only the last block of fields.
+type Pod struct {
+	gang.Member
+	// Work is nil only for a finished pod that is in no gang.
+	Work     *Work
+	Requests amount.Amounts
+	// Node is where the pod is bound or being bound. Bound means that the API server has confirmed it.
+	Node  string
+	Bound bool
+	// Revision rises when something that may decide where the pod can go changes.
+	Revision int
+
+	gated, evicting bool
+	// finished and deleted come from the watch of finished pods, which may be ahead of the scheduler's.
+	finished, deleted bool
+	// named is the queue that the pod was first seen in on its node. recorded means that muster bound it there.
+	named    string
+	recorded bool
+	charge   *quota.Charge
+	claims   []*claim
+
+	// Lineage is how the pod came by its room, if that was by eviction.
+	Lineage *Lineage
+	// SpareUntil keeps a pod that could not be evicted out of plans.
+	SpareUntil time.Time
+	// Pursued means that it is being evicted, but that its deletion keeps failing.
+	Pursued bool
+	// EvictedFor is the work that it makes room for, or nil.
+	EvictedFor *Work
+}
+
+// Priority returns the pod's priority.
+func (p *Pod) Priority() int32 { return corev1helpers.PodPriority(p.Object) }
+
+// Evicting reports whether muster has decided to evict the pod.
+func (p *Pod) Evicting() bool { return p.evicting }
+
+// SetPod adds or updates a pod that has not finished.
+func (l *Ledger) SetPod(object *v1.Pod) *Pod {
+	pod := l.pods[object.UID]
+	switch {
+	case pod == nil:
+		pod = l.newPod(object)
+	case pod.finished && object.Spec.NodeName != "":
+		pod.Bound = true
+		l.move(pod, object.Spec.NodeName)
+		l.restage(pod)
+		return pod
+	case pod.finished, pod.Bound && object.Spec.NodeName == "":
+		return pod // a late event
+	}
+	old := pod.Object
+	pod.Object = object
+	if requests := amount.OfPod(object); !maps.Equal(requests, pod.Requests) || old == nil || differs(old, object) {
+		pod.Requests = requests
+		pod.Revision++
+		l.file(pod)
+		if object.Spec.NodeName != "" {
+			pod.Bound = true
+			l.move(pod, object.Spec.NodeName)
+		}
+		l.restage(pod)
+	} else if old.Status.Phase != object.Status.Phase {
+		l.noteGroup(pod)
+	}
+	return pod
+}
+
+func (l *Ledger) newPod(object *v1.Pod) *Pod {
+	l.pods[object.UID] = &Pod{}
+	l.podsIn[object.Namespace]++
+	return l.pods[object.UID]
+}
+
+// differs ignores what changes all the time and decides nothing: most of the status.
+func differs(old, updated *v1.Pod) bool {
+	return old.Spec.NodeName != updated.Spec.NodeName || old.Generation != updated.Generation ||
+		(old.DeletionTimestamp == nil) != (updated.DeletionTimestamp == nil) ||
+		!maps.Equal(old.Labels, updated.Labels) || !maps.Equal(old.Annotations, updated.Annotations) ||
+		len(old.Spec.SchedulingGates) != len(updated.Spec.SchedulingGates) ||
+		!equality.Semantic.DeepEqual(old.OwnerReferences, updated.OwnerReferences) ||
+		!equality.Semantic.DeepEqual(old.Status.ResourceClaimStatuses, updated.Status.ResourceClaimStatuses)
+}
+
+// DeletePod forgets a pod. The scheduler sees a pod that finishes as deleted,
+// so one that is known to have finished stays until DeleteFinished.
+func (l *Ledger) DeletePod(uid types.UID) {
+	switch pod := l.pods[uid]; {
+	case pod == nil:
+	case !pod.finished || pod.deleted:
+		l.forget(pod)
+	default:
+		l.move(pod, "")
+		l.restage(pod)
+	}
+}
+
+// SetFinished adds a pod that succeeded or failed. Only members of gangs are kept.
+// One that has a node counts as leaving it until DeletePod, when the scheduler's cache drops it too.
+func (l *Ledger) SetFinished(object *v1.Pod) {
+	pod := l.pods[object.UID]
+	if pod == nil {
+		if gang.Of(object).Key.Source == gang.Lone {
+			return
+		}
+		pod = l.newPod(object)
+	} else if pod.Membership.Key.Source == gang.Lone {
+		return
+	}
+	pod.Object, pod.finished, pod.Lineage = object, true, nil
+	l.file(pod)
+	l.restage(pod)
+}
+
+// DeleteFinished forgets a pod that SetFinished was given.
+func (l *Ledger) DeleteFinished(uid types.UID) {
+	if pod := l.pods[uid]; pod != nil && pod.finished {
+		if pod.deleted = true; pod.Node == "" {
+			l.forget(pod)
+		}
+	}
+}
+
+func (l *Ledger) forget(pod *Pod) {
+	l.move(pod, "")
+	l.recharge(pod)
+	l.unfile(pod)
+	l.leaving.Delete(pod)
+	l.unsettled.Delete(pod)
+	delete(l.pods, pod.Object.UID)
+	if l.podsIn[pod.Object.Namespace]--; l.podsIn[pod.Object.Namespace] == 0 {
+		delete(l.podsIn, pod.Object.Namespace)
+	}
+	pod.Stage = gang.Finished
+}
+
+// Assume charges a waiting pod to a queue, or none, as if it were bound to the node.
+func (l *Ledger) Assume(pod *Pod, node, queue string) {
+	pod.named, pod.recorded = queue, queue != ""
+	l.move(pod, node)
+	l.restage(pod)
+	l.recharge(pod)
+}
+
+// Unassume takes back an Assume whose binding failed. It leaves a bound pod alone.
+func (l *Ledger) Unassume(pod *Pod) {
+	if !pod.Bound && l.pods[pod.Object.UID] == pod {
+		pod.named, pod.recorded = "", false
+		l.move(pod, "")
+		l.restage(pod)
+	}
+}
+
+// SetGated says whether a PreEnqueue plugin keeps a pod from being scheduled.
+func (l *Ledger) SetGated(pod *Pod, gated bool) {
+	if pod.gated != gated {
+		pod.gated = gated
+		l.restage(pod)
+	}
+}
+
+// SetEvicting counts a pod as leaving from the decision on, or takes that back.
+func (l *Ledger) SetEvicting(pod *Pod, evicting bool) {
+	if l.pods[pod.Object.UID] == pod {
+		pod.evicting = evicting
+		l.restage(pod)
+	}
+}
+
+func (l *Ledger) move(pod *Pod, node string) {
+	if pod.Node == node {
+		return
+	}
+	priority := pod.Priority()
+	if pod.Node != "" {
+		l.nodes[pod.Node].pods.Delete(pod)
+		l.pruneNode(pod.Node)
+		if l.priorities[priority]--; l.priorities[priority] == 0 {
+			delete(l.priorities, priority)
+		}
+	}
+	if pod.Node = node; node != "" {
+		l.node(node).pods.Insert(pod)
+		l.priorities[priority]++
+	}
+}
+
+func (l *Ledger) restage(pod *Pod) {
+	switch {
+	case pod.finished:
+		pod.Stage = gang.Finished
+	case pod.evicting || pod.Object.DeletionTimestamp != nil:
+		pod.Stage = gang.Leaving
+	case pod.Node != "":
+		pod.Stage = gang.Placed
+	case pod.gated:
+		pod.Stage = gang.Gated
+	default:
+		pod.Stage = gang.Waiting
+	}
+	if pod.Stage >= gang.Leaving && pod.Node != "" {
+		l.leaving.Insert(pod)
+	} else {
+		l.leaving.Delete(pod)
+	}
+	l.unsettled.Insert(pod)
+	if pod.Work != nil {
+		l.changes.Works.Insert(pod.Work)
+	}
+	l.noteGroup(pod)
+}

@@ -1,0 +1,152 @@
+// Package order decides whose turn it is among the work that waits.
+package order
+
+import (
+	"cmp"
+	"time"
+
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/minheap"
+	"muster.dev/muster/pkg/policy/quota"
+)
+
+// Standing puts some work before other work of its priority.
+type Standing int
+
+// The standings, from last to first.
+const (
+	Ordinary Standing = iota
+	// Holding work has room that is kept for it.
+	Holding
+	// Started gangs run with fewer members than their minimum.
+	Started
+)
+
+// Ticket is all that decides an item's place.
+type Ticket struct {
+	Queue    string
+	Priority int32
+	Standing Standing
+	Created  time.Time
+	Serial   uint64
+	// Ask is what the item would be charged.
+	Ask amount.Amounts
+	// Optional items never block a strict queue.
+	Optional bool
+}
+
+func (t *Ticket) compareRank(other *Ticket) int {
+	return cmp.Or(cmp.Compare(other.Priority, t.Priority), cmp.Compare(other.Standing, t.Standing))
+}
+
+func (t *Ticket) compareAge(other *Ticket) int {
+	return cmp.Or(t.Created.Compare(other.Created), cmp.Compare(t.Serial, other.Serial))
+}
+
+// Before is the order inside one queue: priority, standing, then age.
+func (t *Ticket) Before(other *Ticket) bool {
+	if order := t.compareRank(other); order != 0 {
+		return order < 0
+	}
+	return t.compareAge(other) < 0
+}
+
+// Line has the items that wait, of which some are ready for a turn. A turn
+// costs the depth of the queue tree, times the logarithm of what waits.
+type Line[T comparable] struct {
+	entries map[T]*entry[T]
+	lanes   map[string]*lane[T]
+	contest tournament[T]
+}
+
+type entry[T comparable] struct {
+	Ticket
+	item                 T
+	readyIndex, allIndex int
+}
+
+// lane is one queue's items.
+type lane[T comparable] struct {
+	ready, all minheap.Heap[*entry[T]]
+	size       int
+}
+
+func (l *lane[T]) head() *entry[T] {
+	if l.ready.Len() == 0 {
+		return nil
+	}
+	return l.ready.Top()
+}
+
+// New returns an empty line.
+func New[T comparable](quotas *quota.Tree) *Line[T] {
+	return &Line[T]{entries: map[T]*entry[T]{}, lanes: map[string]*lane[T]{}, contest: newTournament[T](quotas)}
+}
+
+// Enter adds an item that is not ready, or gives one a new ticket.
+func (l *Line[T]) Enter(item T, ticket Ticket) {
+	l.Leave(item)
+	own := l.lanes[ticket.Queue]
+	if own == nil {
+		own = &lane[T]{}
+		before := func(a, b *entry[T]) bool { return a.Before(&b.Ticket) }
+		own.ready.Less, own.ready.Moved = before, func(e *entry[T], index int) { e.readyIndex = index }
+		own.all.Less, own.all.Moved = before, func(e *entry[T], index int) { e.allIndex = index }
+		l.lanes[ticket.Queue] = own
+	}
+	e := &entry[T]{Ticket: ticket, item: item, readyIndex: -1, allIndex: -1}
+	l.entries[item] = e
+	if own.size++; !ticket.Optional {
+		own.all.Push(e)
+	}
+}
+
+// Leave removes an item, if it is in line.
+func (l *Line[T]) Leave(item T) {
+	e := l.entries[item]
+	if e == nil {
+		return
+	}
+	delete(l.entries, item)
+	own := l.lanes[e.Queue]
+	l.unready(e)
+	if e.allIndex >= 0 {
+		own.all.Remove(e.allIndex)
+	}
+	if own.size--; own.size == 0 {
+		delete(l.lanes, e.Queue)
+	}
+}
+
+// Ready gives an item that is in line a turn.
+func (l *Line[T]) Ready(item T) {
+	if e := l.entries[item]; e != nil && e.readyIndex < 0 {
+		l.lanes[e.Queue].ready.Push(e)
+		l.contest.enter(e.Queue, l.lanes[e.Queue].head())
+	}
+}
+
+func (l *Line[T]) unready(e *entry[T]) {
+	if own := l.lanes[e.Queue]; e.readyIndex >= 0 {
+		own.ready.Remove(e.readyIndex)
+		l.contest.enter(e.Queue, own.head())
+	}
+}
+
+// Next returns the item whose turn it is. The item stays in line, but is no longer ready.
+func (l *Line[T]) Next() (item T, ok bool) {
+	best := l.contest.winner()
+	if best == nil {
+		return item, false
+	}
+	l.unready(best)
+	return best.item, true
+}
+
+// First returns the first in a queue's line, ready or not.
+func (l *Line[T]) First(queue string) (item T, ok bool) {
+	if own := l.lanes[queue]; own != nil && own.all.Len() > 0 {
+		return own.all.Top().item, true
+	}
+	return item, false
+}

@@ -1,0 +1,163 @@
+// Package placement finds nodes for a pod or a whole gang with a profile's own
+// filters and scores. It remembers each node's answer for a shape of pod until
+// that node changes, so alike pods share the work. Use it on the scheduling
+// goroutine only.
+package placement
+
+import (
+	"math/rand/v2"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"muster.dev/muster/pkg/policy/quota"
+)
+
+// Cluster is the scheduler's snapshot, plus held room and the trial in progress.
+type Cluster struct {
+	snapshot fwk.MutableSnapshotSharedLister
+	quotas   *quota.Tree
+
+	listed []fwk.NodeInfo
+	nodes  []*Node
+	byName map[string]*Node
+	// holding has the nodes with held room, whatever the trial has done to it.
+	holding sets.Set[*Node]
+	// lastVersion numbers every state that any node has been in.
+	lastVersion uint64
+
+	journal journal
+	answers answers
+	trial   trial
+	random  *rand.Rand
+}
+
+// Node is a node as plans see it.
+type Node struct {
+	Name string
+	// Info has the node's pods and the pods that room is held for.
+	Info *framework.NodeInfo
+
+	index      int
+	base       *framework.NodeInfo
+	generation int64
+	held       []fwk.PodInfo
+	version    uint64
+}
+
+// NewCluster returns a view of the snapshot that charges trials to quotas.
+func NewCluster(snapshot fwk.MutableSnapshotSharedLister, quotas *quota.Tree) *Cluster {
+	return &Cluster{snapshot: snapshot, quotas: quotas, byName: map[string]*Node{}, holding: sets.New[*Node](), random: rand.New(rand.NewPCG(1, 1))}
+}
+
+// Nodes returns every node. Do not change the slice.
+func (c *Cluster) Nodes() []*Node { return c.nodes }
+
+// Node returns the node, or nil.
+func (c *Cluster) Node(name string) *Node { return c.byName[name] }
+
+// Sync catches up with the snapshot. changed names every node whose pods or object have changed. No trial may be in progress.
+func (c *Cluster) Sync(changed []string) error {
+	listed, err := c.snapshot.NodeInfos().List()
+	if err != nil {
+		return err
+	}
+	// The snapshot makes a new list whenever a node comes or goes.
+	if len(listed) != len(c.listed) || len(listed) > 0 && &listed[0] != &c.listed[0] {
+		c.relist(listed)
+	}
+	for _, name := range changed {
+		if node := c.byName[name]; node != nil && node.generation != node.base.Generation {
+			c.rebuild(node)
+		}
+	}
+	return nil
+}
+
+// relist moves as few nodes as it can, because answers are kept by position.
+func (c *Cluster) relist(listed []fwk.NodeInfo) {
+	c.listed = listed
+	defer c.journal.restart()
+	present := make(map[*Node]bool, len(listed))
+	for _, info := range listed {
+		node := c.byName[info.Node().Name]
+		if node == nil {
+			node = &Node{Name: info.Node().Name, index: len(c.nodes)}
+			c.nodes, c.byName[node.Name] = append(c.nodes, node), node
+		}
+		if base := info.(*framework.NodeInfo); node.base != base {
+			node.base = base
+			c.rebuild(node)
+		}
+		present[node] = true
+	}
+	for i := len(c.nodes) - 1; i >= 0; i-- {
+		if gone, last := c.nodes[i], len(c.nodes)-1; !present[gone] {
+			delete(c.byName, gone.Name)
+			c.holding.Delete(gone)
+			c.nodes[i] = c.nodes[last]
+			c.nodes[i].index = i
+			c.nodes = slices.Delete(c.nodes, last, last+1)
+		}
+	}
+}
+
+func (c *Cluster) rebuild(node *Node) {
+	node.Info, node.generation = node.base, node.base.Generation
+	if c.holding.Delete(node); len(node.held) > 0 {
+		c.holding.Insert(node)
+		node.Info = clone(node.base)
+		for _, pod := range node.held {
+			node.Info.AddPodInfo(pod)
+		}
+	}
+	c.touch(node)
+}
+
+func (c *Cluster) touch(node *Node) {
+	c.lastVersion++
+	node.version = c.lastVersion
+	c.noteChange(node)
+}
+
+// Hold keeps room on a node for a pod, against every plan. It reports whether the node exists.
+func (c *Cluster) Hold(name string, pod fwk.PodInfo) bool {
+	node := c.byName[name]
+	if node != nil {
+		node.held = append(slices.Clip(node.held), pod)
+		c.rebuild(node)
+	}
+	return node != nil
+}
+
+// Release ends a Hold.
+func (c *Cluster) Release(name string, pod fwk.PodInfo) {
+	if node := c.byName[name]; node != nil {
+		node.held = without(node.held, pod)
+		c.rebuild(node)
+	}
+}
+
+// Held returns the pods that room on the node is held for.
+func (n *Node) Held() []fwk.PodInfo { return n.held }
+
+// Labels returns the node's labels.
+func (n *Node) Labels() map[string]string { return n.Info.Node().Labels }
+
+func without(pods []fwk.PodInfo, pod fwk.PodInfo) []fwk.PodInfo {
+	return slices.DeleteFunc(slices.Clone(pods), func(other fwk.PodInfo) bool { return other == pod })
+}
+
+// clone copies a node but shares its images, which no trial changes and which cost most to copy.
+func clone(info *framework.NodeInfo) *framework.NodeInfo {
+	shallow := *info
+	shallow.ImageStates = nil
+	copied := shallow.SnapshotConcrete()
+	copied.ImageStates = info.ImageStates
+	return copied
+}
+
+// Holds reports whether room on the node is held for the pod.
+func (n *Node) Holds(pod fwk.PodInfo) bool { return slices.Contains(n.held, pod) }

@@ -1,0 +1,222 @@
+package placement
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"muster.dev/muster/apis/config"
+	"muster.dev/muster/apis/v1alpha1"
+	"muster.dev/muster/pkg/policy/quota"
+)
+
+// Failure says why too few members fit.
+type Failure struct {
+	// Err is a plugin's error. Nothing else is set then.
+	Err error
+	// Fit is how many members found a node.
+	Fit int
+
+	// Member is the first that found none, and State its cycle's. Both may be nil.
+	Member *Member
+	State  fwk.CycleState
+	// Refusal is a PreFilter's, for all nodes. Otherwise Reasons counts the Nodes by why they refused.
+	Refusal string
+	Nodes   int
+	Reasons map[string]int
+	// Plugins are those that refused.
+	Plugins sets.Set[string]
+	// Hot names the nodes that passed all local filters but load.
+	Hot []string
+	// Overloaded means that a node had muster's taint.
+	Overloaded bool
+
+	// Shortfalls are the limits that closed nodes.
+	Shortfalls []quota.Shortfall
+	// OnlyQuota means that more nodes would not help.
+	OnlyQuota bool
+	// BeyondQueue means that the queue as a whole has no room, so no node was looked at.
+	BeyondQueue bool
+
+	// Held means that a node would have taken the member, but for room held for other work.
+	Held bool
+	// Topology is the label that the gang had to stay inside one value of.
+	Topology string
+	// Local means that alike work would fail alike.
+	Local bool
+}
+
+// closest returns the failure that came nearer, knowing all that might change either. f may be nil.
+func (f *Failure) closest(other *Failure) *Failure {
+	if f == nil || other.Err != nil {
+		return other
+	}
+	if f.Err == nil && other.Fit > f.Fit {
+		f, other = other, f
+	}
+	f.Plugins, f.Shortfalls, f.Hot = f.Plugins.Union(other.Plugins), append(f.Shortfalls, other.Shortfalls...), append(f.Hot, other.Hot...)
+	f.Overloaded = f.Overloaded || other.Overloaded
+	f.OnlyQuota, f.Held, f.Local = f.OnlyQuota && other.OnlyQuota, f.Held || other.Held, f.Local && other.Local
+	return f
+}
+
+// NodeText is kube-scheduler's sentence about the nodes. Cause is the same without its numbers.
+func (f *Failure) NodeText() (text, cause string) {
+	switch {
+	case f.Refusal != "":
+		return fmt.Sprintf("0/%d nodes are available: %s.", f.Nodes, f.Refusal), f.Refusal
+	case f.Nodes == 0:
+		return "no nodes available to schedule pods.", "no nodes"
+	}
+	reasons := slices.Sorted(maps.Keys(f.Reasons))
+	counted := make([]string, len(reasons))
+	for i, reason := range reasons {
+		counted[i] = fmt.Sprint(f.Reasons[reason], " ", reason)
+	}
+	return fmt.Sprintf("0/%d nodes are available: %s.", f.Nodes, strings.Join(counted, ", ")), strings.Join(reasons, ", ")
+}
+
+// QuotaText gives the shortfalls with their present numbers. Cause is the same without those that move.
+func (f *Failure) QuotaText() (text, cause string) {
+	texts := map[string]string{}
+	for _, short := range f.Shortfalls {
+		texts[short.Cause()] = short.String()
+	}
+	return strings.Join(slices.Sorted(maps.Values(texts)), "; "), strings.Join(slices.Sorted(maps.Keys(texts)), "; ")
+}
+
+// refusals collects why nodes that passed the local filters were turned down.
+type refusals struct {
+	statuses map[*Node]*fwk.Status
+	closed   int
+	limits   []quota.Shortfall
+}
+
+func (r *refusals) byStatus(node *Node, status *fwk.Status) {
+	if r.statuses == nil {
+		r.statuses = map[*Node]*fwk.Status{}
+	}
+	r.statuses[node] = status
+}
+
+func (r *refusals) byQuota(short *quota.Shortfall) {
+	r.closed++
+	r.noteLimit(short)
+}
+
+func (r *refusals) noteLimit(short *quota.Shortfall) {
+	if !slices.Contains(r.limits, *short) {
+		r.limits = append(r.limits, *short)
+	}
+}
+
+// diagnose explains why the probed member found no node, with waiting more of its kind still to come.
+func (p *pass) diagnose(probe *probe, ranking *ranking, refused *refusals, waiting int) *Failure {
+	failure := &Failure{Member: probe.member, State: probe.state, Nodes: len(p.scope), Reasons: map[string]int{},
+		Plugins: probe.narrowedBy.Clone(), Local: !p.coupled && !probe.coupledFilters && len(probe.extenders) == 0}
+	if probe.refusal != nil {
+		failure.Refusal, failure.Local = probe.refusal.Message(), false
+		if plugin := probe.refusal.Plugin(); plugin != "" {
+			failure.Plugins.Insert(plugin)
+		}
+		return failure
+	}
+	note := func(status *fwk.Status, nodes int) {
+		failure.Plugins.Insert(status.Plugin())
+		for _, reason := range status.Reasons() {
+			failure.Reasons[reason] += nodes
+		}
+	}
+	if left := len(p.scope) - len(ranking.scope); left > 0 {
+		failure.Reasons[fmt.Sprintf("node(s) didn't satisfy plugin(s) %v", sets.List(probe.narrowedBy))] = left
+	}
+	counts := make([]int, len(ranking.table.refusals))
+	var suitable []*Node
+	for _, node := range ranking.scope {
+		status := ranking.table.refusalAt(node)
+		counts[ranking.table.at(node).refusal]++
+		if status.Code() == fwk.UnschedulableAndUnresolvable {
+			failure.Overloaded = failure.Overloaded || status.Plugin() == names.TaintToleration && slices.ContainsFunc(node.Info.Node().Spec.Taints,
+				func(taint v1.Taint) bool { return taint.Key == v1alpha1.OverloadedTaint })
+			continue
+		}
+		if p.Queue != nil {
+			suitable = append(suitable, node)
+		}
+		if status != nil && status.Plugin() == config.LoadAware {
+			failure.Hot = append(failure.Hot, node.Name)
+		}
+		if status != nil && len(node.held) > 0 && !failure.Held {
+			failure.Held = probe.profile.Framework.RunFilterPlugins(p.ctx, probe.local, probe.pod, p.withoutHeld(node)).IsSuccess()
+		}
+	}
+	for index, nodes := range counts[1:] {
+		if nodes > 0 {
+			note(ranking.table.refusals[index+1], nodes)
+		}
+	}
+	for _, status := range refused.statuses {
+		note(status, 1)
+	}
+	failure.Held = failure.Held || failure.Reasons[repelledReason] > 0
+	if refused.closed > 0 {
+		failure.Reasons["node(s) are closed by the queue's limit"] = refused.closed
+	}
+	p.diagnoseQuota(failure, probe.member, suitable, refused, min(waiting, max(1, p.Need-len(p.places))))
+	return failure
+}
+
+// diagnoseQuota asks whether the queue would take count more members if there
+// were any number of nodes like the suitable ones. Only then may an autoscaler be called.
+func (p *pass) diagnoseQuota(failure *Failure, member *Member, suitable []*Node, refused *refusals, count int) {
+	if len(suitable) == 0 {
+		return
+	}
+	if !p.Queue.Flavored() {
+		suitable = suitable[:1]
+	}
+	checkpoint, full := p.Checkpoint(), &refusals{}
+	defer p.Rollback(p.ctx, checkpoint)
+	for _, node := range suitable {
+		for count > 0 {
+			if short := p.Queue.ShortOn(node.Labels(), member.Charge); short != nil {
+				full.noteLimit(short)
+				break
+			}
+			p.charge(p.Queue, node, member.Charge)
+			count--
+		}
+	}
+	if failure.OnlyQuota = count > 0; failure.OnlyQuota {
+		refused = full
+	}
+	// Asked is the use that the account would come to, until the pass has ended.
+	failure.Shortfalls = refused.limits
+	for i := range failure.Shortfalls {
+		short := &failure.Shortfalls[i]
+		short.Asked = short.Account.Used[short.Resource] + short.Asked*int64(max(1, count))
+	}
+}
+
+// rebaseShortfalls makes Asked what the gang asks as a whole, once its trial charges are gone.
+func (f *Failure) rebaseShortfalls() {
+	for i := range f.Shortfalls {
+		short := &f.Shortfalls[i]
+		short.Asked -= short.Account.Used[short.Resource]
+	}
+}
+
+func (p *pass) withoutHeld(node *Node) fwk.NodeInfo {
+	info := clone(node.Info)
+	for _, pod := range node.held {
+		p.report(p.ctx, info.RemovePod(klog.FromContext(p.ctx), pod.GetPod()))
+	}
+	return info
+}

@@ -1,0 +1,195 @@
+package placement
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/quota"
+)
+
+// Request is a pod, or the waiting members of a gang.
+type Request struct {
+	Members []*Member
+	// Need is how many must fit at once, at least 1. The rest are placed as room allows.
+	Need int
+	// Queue may be nil. Reserve is room that it must have, if that is more than the members ask.
+	Queue   *quota.Queue
+	Reserve amount.Amounts
+
+	Topology gang.Topology
+	// Anchors names the node of each member that is placed already.
+	Anchors []string
+	// Pins, if not nil, gives every member the one node that it may have. Load is ignored there.
+	Pins       map[*Member]string
+	IgnoreLoad bool
+	// Deadline, if not zero, is when planning gives up with ErrTimeout. A pinned request ignores it.
+	Deadline time.Time
+}
+
+// ErrTimeout is the Err of a plan that met its deadline.
+var ErrTimeout = errors.New("planning ran out of time")
+
+func (r *Request) late() bool { return !r.Deadline.IsZero() && time.Now().After(r.Deadline) }
+
+// Place is a node for a member.
+type Place struct {
+	Member *Member
+	Node   *Node
+	// Pod is what PreFilter must be given: the member's pod, less any claim that an earlier sibling allocates.
+	Pod *v1.Pod
+}
+
+// Outcome has at least Need places, in the order to reserve them, or a Failure.
+type Outcome struct {
+	Places  []Place
+	Failure *Failure
+}
+
+// Ask is the least that any Need of the members are charged, in each resource.
+func (r *Request) Ask() amount.Amounts {
+	values := map[v1.ResourceName][]int64{}
+	for _, member := range r.Members {
+		for name, value := range member.Charge {
+			values[name] = append(values[name], value)
+		}
+	}
+	ask := amount.Amounts{}
+	for name, asked := range values {
+		slices.Sort(asked)
+		askingNothing := len(r.Members) - len(asked)
+		for _, value := range asked[:max(0, r.Need-askingNothing)] {
+			ask[name] = min(amount.Ceiling, ask[name]+value)
+		}
+	}
+	for name, value := range r.Reserve {
+		ask[name] = max(ask[name], value)
+	}
+	return ask
+}
+
+// Place plans a request on top of the trial in progress, and changes nothing.
+func (c *Cluster) Place(ctx context.Context, request *Request) Outcome {
+	if request.Queue != nil {
+		if short := cmp.Or(request.Queue.Short(request.Ask()), c.shortInFlavors(ctx, request)); short != nil {
+			return Outcome{Failure: &Failure{OnlyQuota: true, BeyondQueue: true, Shortfalls: []quota.Shortfall{*short}, Local: true}}
+		}
+	}
+	p := &planner{Cluster: c, Request: request, ctx: ctx, kinds: Kinds(request.Members)}
+	p.coupled = len(request.Members) > 1 && slices.ContainsFunc(p.kinds, func(kind []*Member) bool { return kind[0].Sociable() })
+	outcome := p.plan()
+	if outcome.Failure == nil && !p.coupled && p.labelsCouple(outcome.Places) {
+		p.coupled = true
+		return p.plan()
+	}
+	return outcome
+}
+
+// shortInFlavors checks the Reserve against all the flavors together whose nodes have the resource.
+func (c *Cluster) shortInFlavors(ctx context.Context, request *Request) *quota.Shortfall {
+	if len(request.Reserve) == 0 || !request.Queue.Flavored() {
+		return nil
+	}
+	for _, name := range request.Reserve.Names() {
+		checkpoint, missing := c.Checkpoint(), request.Reserve[name]
+		var full *quota.Account
+		for _, node := range c.nodes {
+			if missing == 0 || !node.Offers(name) {
+				continue
+			}
+			room := missing
+			for account := range request.Queue.AccountsOn(node.Labels()) {
+				if headroom := account.Headroom(name, false); headroom < room {
+					room, full = max(0, headroom), account
+				}
+			}
+			if missing -= room; room > 0 {
+				c.charge(request.Queue, node, amount.Amounts{name: room})
+			}
+		}
+		if c.Rollback(ctx, checkpoint); missing > 0 && full != nil {
+			return &quota.Shortfall{Account: full, Resource: name, Asked: max(0, full.Headroom(name, false)) + missing}
+		}
+	}
+	return nil
+}
+
+// planner is one call of Place.
+type planner struct {
+	*Cluster
+	*Request
+	ctx   context.Context
+	kinds [][]*Member
+	// coupled means that members affect each other beyond their own nodes, so each
+	// needs its own PreFilter and a trial Reserve: the slow path.
+	coupled bool
+}
+
+func (p *planner) plan() Outcome {
+	if p.Pins != nil {
+		return p.pinned()
+	}
+	return p.withinRequired(p.nodes)
+}
+
+// labelsCouple checks what shapes leave out: a member's labels may draw the
+// attention of a running pod's affinity, though its first sibling's did not.
+func (p *planner) labelsCouple(places []Place) bool {
+	firsts := map[Shape]*v1.Pod{}
+	for _, kind := range p.kinds {
+		firsts[kind[0].Shape] = kind[0].Pod()
+	}
+	return slices.ContainsFunc(places, func(place Place) bool {
+		if maps.Equal(place.Pod.Labels, firsts[place.Member.Shape].Labels) {
+			return false
+		}
+		probe := p.probe(p.ctx, place.Member, place.Pod, p.IgnoreLoad, false)
+		return probe.refusal != nil || probe.coupledFilters
+	})
+}
+
+// pinned checks that the members fit where they were planned, in the order given.
+func (p *planner) pinned() Outcome {
+	if key := p.Topology.Required; key != "" && !p.inOneDomain(key) {
+		return Outcome{Failure: &Failure{Topology: key}}
+	}
+	pass := p.newPass(nil)
+	defer pass.end()
+	probes := map[Shape]*probe{}
+	for _, member := range p.Members {
+		node := p.byName[p.Pins[member]]
+		if node == nil {
+			continue
+		}
+		probe := probes[member.Shape]
+		if probe == nil || p.coupled || probe.coupledFilters {
+			probe = pass.probeMember(member, true)
+			probes[member.Shape] = probe
+		}
+		if pass.admitsPinned(probe, member, node) {
+			pass.put(probe, member, node)
+		}
+	}
+	if len(pass.places) < p.Need {
+		return Outcome{Failure: &Failure{Fit: len(pass.places)}}
+	}
+	return Outcome{Places: pass.places}
+}
+
+func (p *pass) admitsPinned(probe *probe, member *Member, node *Node) bool {
+	if probe.refusal != nil || len(probe.scope([]*Node{node})) == 0 || p.Queue.ShortOn(node.Labels(), member.Charge) != nil {
+		return false
+	}
+	if !probe.profile.Framework.RunFilterPlugins(p.ctx, probe.local, probe.pod, node.Info).IsSuccess() {
+		return false
+	}
+	passed, err := p.filter(probe, []*Node{node}, &refusals{})
+	return err == nil && len(passed) == 1
+}

@@ -1,0 +1,70 @@
+package quotagate
+
+import (
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"muster.dev/muster/apis/v1alpha1"
+	"muster.dev/muster/pkg/scheduler/quotagate/admit"
+)
+
+// maxAnnotationBytes is half of what an object's annotations may take together.
+const maxAnnotationBytes = 128 << 10
+
+// The annotation is a list with commas, which manifests/admission.yaml reads too:
+//
+//	name=uid  an admitted group
+//	name      a group that is not held back
+//	*         every group but those that wait, for when a full list is too long
+//	!name     a group that waits, after *
+const (
+	uidMark     = "="
+	everyGroup  = "*"
+	waitingMark = "!"
+)
+
+// encode lists the groups that a quota lets in. They are given oldest first.
+func encode(groups []group, verdicts map[types.UID]admit.Verdict) string {
+	var admitted, passing, waiting []string
+	for _, g := range groups {
+		switch verdicts[g.UID] {
+		case admit.Admitted:
+			admitted = append(admitted, g.Name+uidMark+string(g.UID))
+		case admit.Passes:
+			passing = append(passing, g.Name)
+		case admit.Waits:
+			waiting = append(waiting, waitingMark+g.Name)
+		}
+	}
+	if list := strings.Join(slices.Concat(admitted, passing), ","); len(list) <= maxAnnotationBytes {
+		return list
+	}
+	// What is cut off here is let in, so that no group is refused for want of space.
+	list := strings.Join(slices.Concat([]string{everyGroup}, waiting, admitted), ",")
+	if len(list) > maxAnnotationBytes {
+		list = list[:strings.LastIndexByte(list[:maxAnnotationBytes+1], ',')]
+	}
+	return list
+}
+
+// recall reads the admissions that an earlier leader made.
+func recall(quotas []*v1.ResourceQuota) admit.Memory {
+	memory := admit.Memory{}
+	for _, quota := range quotas {
+		for item := range strings.SplitSeq(quota.Annotations[v1alpha1.AdmittedGroupsAnnotation], ",") {
+			_, text, admitted := strings.Cut(item, uidMark)
+			if !admitted {
+				continue
+			}
+			uid := types.UID(text)
+			if _, found := memory[uid]; !found {
+				memory[uid] = admit.Record{Admissions: map[string]admit.Admission{}}
+			}
+			memory[uid].Admissions[quota.Name] = admit.Admission{}
+		}
+	}
+	return memory
+}
