@@ -22,10 +22,14 @@ IMAGE := localhost/muster-scheduler:$(RELEASE)
 IMAGE_FLAGS :=
 RELEASE_BUILD := CGO_ENABLED=0 go build -trimpath
 
+# The Go packages that other programs may import, and the release that they must stay compatible with.
+OFFERED := ./apis/... ./pkg/app $(addprefix ./pkg/plugins/,coscheduling queuecapacity gpupreemption gpupacking imagelocality loadaware)
+LAST_RELEASE := 17abb02
+
 # For make soak.
 HISTORIES := 2000
 
-.PHONY: build test soak race bench demo generate verify lint image dist
+.PHONY: build test soak race bench demo generate verify apidiff lint image dist
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -75,6 +79,18 @@ verify:
 	done
 	go mod tidy -diff
 	go -C tools mod tidy -diff
+	@$(MAKE) --no-print-directory apidiff
+
+# It needs the commit of the last release, so a shallow clone must fetch that first.
+apidiff:
+	@work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && go -C tools build -o "$$work/apidiff" golang.org/x/exp/cmd/apidiff && \
+	mkdir "$$work/released" && git archive $(LAST_RELEASE) go.mod go.sum apis pkg manifests | tar -C "$$work/released" -x && \
+	packages=$$(cd "$$work/released" && go list $(OFFERED)) && \
+	for package in $$packages; do \
+		(cd "$$work/released" && "$$work/apidiff" -w "$$work/api" $$package) && \
+		breaks=$$("$$work/apidiff" -incompatible "$$work/api" $$package) || exit; \
+		if [ -n "$$breaks" ]; then printf '%s breaks programs written against %s:\n%s\n' $$package $(LAST_RELEASE) "$$breaks" >&2; exit 1; fi; \
+	done && echo "The offered Go API is compatible with $(LAST_RELEASE)."
 
 lint:
 	$(GOLANGCI_LINT) run ./...

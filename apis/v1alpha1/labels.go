@@ -23,6 +23,8 @@ const (
 	// StartMinimumAnnotation records the gang's minimum when a member is bound,
 	// so that a raised minimum is not taken for a start that was cut short.
 	StartMinimumAnnotation = "muster.dev/start-minimum"
+	// DiagnosisAnnotation says, as JSON, why a pod waits. It is emptied when the pod is bound.
+	DiagnosisAnnotation = "muster.dev/diagnosis"
 	// AdmittedGroupsAnnotation lists, on a ResourceQuota, the PodGroups that may create pods.
 	AdmittedGroupsAnnotation = "muster.dev/admitted-groups"
 )

@@ -9,13 +9,12 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/events"
-	"k8s.io/kubernetes/pkg/scheduler"
+	kubescheduler "k8s.io/kubernetes/pkg/scheduler"
 	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
-	"muster.dev/muster/apis/config"
-	"muster.dev/muster/pkg/engine"
+	"muster.dev/muster/pkg/scheduler"
 )
 
 // Assembly describes a scheduler that a test or a simulation builds on clients of its own.
@@ -27,29 +26,26 @@ type Assembly struct {
 	RetryAllAfter time.Duration
 	// Plugins are registered beside muster's own. It may be nil.
 	Plugins frameworkruntime.Registry
-	// Build calls scheduler.New with this context, and with this registry as the out-of-tree one.
-	Build func(context.Context, frameworkruntime.Registry) (*scheduler.Scheduler, error)
+	// Build calls kube-scheduler's New with this context, and with this registry as the out-of-tree one.
+	Build func(context.Context, frameworkruntime.Registry) (*kubescheduler.Scheduler, error)
 }
 
 // Assemble builds the scheduler, with no ResourceQuota gate. The caller starts its informers and runs it.
-func Assemble(ctx context.Context, assembly Assembly) (*scheduler.Scheduler, error) {
-	shared, ctx := engine.New(ctx)
-	if err := decodeArgs(assembly.Config, func(profile string, args config.Args) {
-		if args, ok := args.(*config.GPUPreemptionArgs); ok {
-			shared.ConfigureEvictions(profile, args)
-		}
-	}); err != nil {
+func Assemble(ctx context.Context, assembly Assembly) (*kubescheduler.Scheduler, error) {
+	evictions, err := decodeArgs(assembly.Config)
+	if err != nil {
 		return nil, err
 	}
+	muster, ctx := scheduler.New(ctx)
 	registry := frameworkruntime.Registry{}
-	if err := errors.Join(registry.Merge(assembly.Plugins), register(registry)); err != nil {
+	if err := errors.Join(registry.Merge(assembly.Plugins), register(muster, registry)); err != nil {
 		return nil, err
 	}
 	sched, err := assembly.Build(ctx, registry)
 	if err != nil {
 		return nil, err
 	}
-	return sched, shared.Attach(sched, engine.Options{Config: assembly.Config, RetryAllAfter: assembly.RetryAllAfter, Dynamic: assembly.Dynamic})
+	return sched, muster.Attach(sched, scheduler.Options{Config: assembly.Config, Evictions: evictions, RetryAllAfter: assembly.RetryAllAfter, Dynamic: assembly.Dynamic})
 }
 
 // OnClients runs the scheduler on the given clients until ctx ends. It is for
@@ -60,13 +56,13 @@ func OnClients(ctx context.Context, client kubernetes.Interface, custom dynamic.
 	if _, _, err := scheme.Codecs.UniversalDecoder().Decode(document, nil, configuration); err != nil {
 		return fmt.Errorf("reading the configuration: %w", err)
 	}
-	informers := scheduler.NewInformerFactory(client, 0, nil)
+	informers := kubescheduler.NewInformerFactory(client, 0, nil)
 	// muster records the cycle's events itself.
 	discard := func(string) events.EventRecorderLogger { return &events.FakeRecorder{} }
 	sched, err := Assemble(ctx, Assembly{Config: configuration, Dynamic: custom, RetryAllAfter: retryAllAfter,
-		Build: func(ctx context.Context, registry frameworkruntime.Registry) (*scheduler.Scheduler, error) {
-			return scheduler.New(ctx, client, informers, nil, discard,
-				scheduler.WithProfiles(configuration.Profiles...), scheduler.WithFrameworkOutOfTreeRegistry(registry))
+		Build: func(ctx context.Context, registry frameworkruntime.Registry) (*kubescheduler.Scheduler, error) {
+			return kubescheduler.New(ctx, client, informers, nil, discard,
+				kubescheduler.WithProfiles(configuration.Profiles...), kubescheduler.WithFrameworkOutOfTreeRegistry(registry))
 		}})
 	if err != nil {
 		return err

@@ -24,7 +24,8 @@ var InstallDefaults = sync.OnceFunc(func() {
 
 func setDefaults(configuration *configv1.KubeSchedulerConfiguration) {
 	if connection := &configuration.ClientConnection; connection.QPS == 0 {
-		if connection.QPS = defaultQPS; connection.Burst == 0 {
+		connection.QPS = defaultQPS
+		if connection.Burst == 0 {
 			connection.Burst = defaultBurst
 		}
 	}

@@ -3,6 +3,7 @@ package app
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
@@ -16,6 +17,7 @@ import (
 	"muster.dev/muster/pkg/plugins/imagelocality"
 	"muster.dev/muster/pkg/plugins/loadaware"
 	"muster.dev/muster/pkg/plugins/queuecapacity"
+	"muster.dev/muster/pkg/scheduler"
 )
 
 type plugin struct {
@@ -38,32 +40,37 @@ var plugins = []plugin{
 	{name: config.LoadAware, factory: loadaware.New, newArgs: func() config.Args { return &config.LoadAwareArgs{} }, weight: 1},
 }
 
-func register(registry frameworkruntime.Registry) error {
+// register adds muster's plugins to a registry that has any others already, and lets the scheduler find the hooks of all.
+func register(muster *scheduler.Scheduler, registry frameworkruntime.Registry) error {
 	var err error
 	for _, plugin := range plugins {
 		err = errors.Join(err, registry.Register(plugin.name, plugin.factory))
 	}
+	muster.FindHooks(registry)
 	return err
 }
 
+// evictionArgs are GPUPreemption's arguments by profile.
+type evictionArgs = map[string]*config.GPUPreemptionArgs
+
 // decodeArgs checks the arguments of muster's plugins, enabled or not, and names each fault by its whole path.
-// It calls found with each profile's name and good arguments.
-func decodeArgs(configuration *schedulerconfig.KubeSchedulerConfiguration, found func(profile string, args config.Args)) error {
+// It returns GPUPreemption's, because dryRun must hold also where that plugin is disabled.
+func decodeArgs(configuration *schedulerconfig.KubeSchedulerConfiguration) (evictionArgs, error) {
 	var errs []error
+	evictions := evictionArgs{}
 	for i, profile := range configuration.Profiles {
 		for j, entry := range profile.PluginConfig {
-			for _, plugin := range plugins {
-				if plugin.name != entry.Name {
-					continue
-				}
-				args := plugin.newArgs()
-				if err := config.Decode(entry.Args, args, field.NewPath("profiles").Index(i).Child("pluginConfig").Index(j).Child("args")); err != nil {
-					errs = append(errs, fmt.Errorf("plugin %s: %w", plugin.name, err))
-				} else {
-					found(profile.SchedulerName, args)
-				}
+			at := slices.IndexFunc(plugins, func(own plugin) bool { return own.name == entry.Name })
+			if at < 0 {
+				continue
+			}
+			args := plugins[at].newArgs()
+			if err := config.Decode(entry.Args, args, field.NewPath("profiles").Index(i).Child("pluginConfig").Index(j).Child("args")); err != nil {
+				errs = append(errs, fmt.Errorf("plugin %s: %w", entry.Name, err))
+			} else if args, ok := args.(*config.GPUPreemptionArgs); ok {
+				evictions[profile.SchedulerName] = args
 			}
 		}
 	}
-	return errors.Join(errs...)
+	return evictions, errors.Join(errs...)
 }

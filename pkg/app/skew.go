@@ -22,8 +22,6 @@ import (
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 	"k8s.io/kubernetes/pkg/features"
 	"sigs.k8s.io/yaml"
-
-	"muster.dev/muster/apis/config"
 )
 
 const (
@@ -102,7 +100,7 @@ func checkConfig(ctx context.Context, file string) error {
 	InstallDefaults()
 	configuration, err := options.LoadConfigFromFile(klog.FromContext(ctx), file)
 	if err == nil {
-		err = decodeArgs(configuration, func(string, config.Args) {})
+		_, err = decodeArgs(configuration)
 	}
 	if err != nil {
 		return fmt.Errorf("the scheduler's configuration: %w", err)

@@ -47,7 +47,8 @@ func (o *options) completeSubject(cmd *cobra.Command, args []string, typed strin
 	return o.completeWith(func(ctx context.Context, s session) (names []string) {
 		pods, _ := snapshot.List[v1.Pod](ctx, s.Kube.CoreV1().Pods(s.namespace).List, metav1.ListOptions{})
 		for _, pod := range pods {
-			if names = append(names, pod.Name); gang.Of(pod).Key.Source != gang.Lone {
+			names = append(names, pod.Name)
+			if gang.Of(pod).Key.Source != gang.Lone {
 				names = append(names, "gang/"+gang.Of(pod).Key.Name)
 			}
 		}

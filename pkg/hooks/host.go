@@ -1,16 +1,16 @@
-// Package hooks is what a filter or score plugin may ask of the scheduler that
-// runs it. Outside muster-scheduler there is no host, and plugins do without.
 package hooks
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
-// Host is safe for concurrent use.
+// Host is what a plugin may ask of the scheduler that runs it. It is safe for
+// concurrent use. Outside muster-scheduler there is none.
 type Host interface {
 	// Changed says that the plugin's answers may differ though no node or pod
 	// does. Remembered answers are dropped, and pods it refused are tried again.
@@ -55,4 +55,12 @@ func NewContext(ctx context.Context, host Host) context.Context {
 func FromContext(ctx context.Context) (Host, bool) {
 	host, ok := ctx.Value(contextKey{}).(Host)
 	return host, ok
+}
+
+// RequireHost fails the constructor of a plugin that has no effect without muster's scheduler.
+func RequireHost(ctx context.Context) error {
+	if _, ok := FromContext(ctx); !ok {
+		return errors.New("this plugin works only in a scheduler made by muster.dev/muster/pkg/app.NewCommand")
+	}
+	return nil
 }

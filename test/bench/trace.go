@@ -58,7 +58,8 @@ func trace(a *arena) ([]figure, error) {
 			allocated += float64(pod.gpus)
 		}
 		if pod.gpus == 8 {
-			if big++; placed {
+			big++
+			if placed {
 				bigPlaced++
 			}
 		}

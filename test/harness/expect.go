@@ -73,10 +73,10 @@ func (c *Cluster) Binds(prefix string, count int) {
 	c.Until(fmt.Sprintf("%d of %q are placed", count, prefix), func() bool { return len(c.Placed(prefix)) == count })
 }
 
-// Waits checks that no pod of a prefix is placed for a Moment. Call Says or
-// Ready first, to be sure that the scheduler is at work.
+// Waits waits until the scheduler has turned down the pods of a prefix, and checks that none is placed for a Moment.
 func (c *Cluster) Waits(prefix string) {
 	c.t.Helper()
+	c.Says(prefix, "")
 	c.Stays(Moment, fmt.Sprintf("none of %q is placed", prefix), func() bool { return len(c.Placed(prefix)) == 0 })
 }
 
@@ -90,13 +90,16 @@ func (c *Cluster) Evicts(count int) {
 
 // Says waits until a prefix has unbound pods, and the reason and message of
 // each one's PodScheduled condition have all the words between them, in any case.
-func (c *Cluster) Says(prefix string, words ...string) {
+// A gated pod's condition is the API server's, and counts only where the words ask for it.
+func (c *Cluster) Says(prefix, word string, more ...string) {
 	c.t.Helper()
+	words := append([]string{word}, more...)
 	c.Until(fmt.Sprintf("the waiting pods of %q say %q", prefix, words), func() bool {
 		waiting := c.Sandbox.Waiting(prefix)
 		return len(waiting) > 0 && !slices.ContainsFunc(waiting, func(pod *v1.Pod) bool {
 			condition := sandbox.Condition(pod, v1.PodScheduled)
-			return condition.Status != v1.ConditionFalse || !hasAll(condition.Reason+" "+condition.Message, words)
+			gated := condition.Reason == v1.PodReasonSchedulingGated && !slices.Contains(words, v1.PodReasonSchedulingGated)
+			return condition.Status != v1.ConditionFalse || gated || !hasAll(condition.Reason+" "+condition.Message, words)
 		})
 	})
 }

@@ -31,7 +31,7 @@ var buildSchedulers = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir+"/", "muster.dev/muster/cmd/muster-scheduler", "k8s.io/kubernetes/cmd/kube-scheduler")
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir+"/", "muster.dev/muster/cmd/muster-scheduler", "k8s.io/kubernetes/cmd/kube-scheduler", "muster.dev/muster/examples/quietperiod")
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%w: %s", err, output)
 	}

@@ -132,7 +132,8 @@ func TestEveryShippedRightIsNeeded(t *testing.T) {
 			require.NoError(t, err)
 			c.Until(fmt.Sprintf("%s is allowed: %t", step.right, allowed), func() bool { return schedulerMay(t, c.Cluster, rule) == allowed })
 		}
-		if grant(false); i == 0 {
+		grant(false)
+		if i == 0 {
 			c.Start(cpuLimit(taintOn))
 		}
 		step.need()

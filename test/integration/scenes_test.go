@@ -91,7 +91,7 @@ func (c *scenes) bindsOn(prefix string, nodes ...string) {
 // refused waits until every pod of a prefix is unbound and says the words.
 func (c *scenes) refused(prefix string, words ...string) {
 	c.t.Helper()
-	c.Says(prefix, words...)
+	c.Says(prefix, words[0], words[1:]...)
 	require.Empty(c.t, c.Placed(prefix), "the nodes of %q", prefix)
 }
 

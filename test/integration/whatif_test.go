@@ -70,7 +70,7 @@ spec:
 	require.NoError(t, err)
 	assert.Equal(t, []whatif.Eviction{{Pod: "default/young", Node: "n1", Reason: "Preempted by gang new/train: priority 1000 is above 10."}}, report.Evicted)
 	require.Len(t, report.Placed, 3)
-	assert.Equal(t, whatif.Placement{Pod: "default/z-older", Node: "n2", Work: "pod default/z-older"}, report.Placed[0])
+	assert.Equal(t, whatif.Placement{Pod: "default/z-older", Node: "n2", Workload: "pod default/z-older"}, report.Placed[0])
 	require.Len(t, report.Waiting, 1)
 	assert.Equal(t, "pod default/a-newer", report.Waiting[0].Subject)
 	assert.Equal(t, why.NodesFull, report.Waiting[0].Cause)
@@ -100,7 +100,7 @@ func TestWhatIfReadsVolcanosObjectsAndAConfiguration(t *testing.T) {
 ---
 {apiVersion: v1, kind: Pod, metadata: {name: plain}, spec: {priority: 7, containers: [{name: a, image: a}]}}`)
 	require.NoError(t, err)
-	assert.Equal(t, []whatif.Placement{{Pod: "default/plain", Node: "n", Work: "pod default/plain"}}, report.Placed)
+	assert.Equal(t, []whatif.Placement{{Pod: "default/plain", Node: "n", Workload: "pod default/plain"}}, report.Placed)
 	require.Len(t, report.Waiting, 1)
 	assert.Contains(t, report.Waiting[0].Steps, why.Step{Topic: "Queue", Verdict: why.Blocks, Text: `queue "shut" is closed`})
 }

@@ -84,7 +84,8 @@ func start(pod *v1.Pod) {
 // store replaces a pod, or deletes it if updated is nil. It needs the mutex.
 func (p *Pods) store(name string, updated *v1.Pod) {
 	p.history = append(p.history, change{old: p.byName[name], updated: updated, at: time.Now()})
-	if delete(p.byName, name); updated != nil {
+	delete(p.byName, name)
+	if updated != nil {
 		updated.ResourceVersion = strconv.Itoa(len(p.history))
 		p.byName[name] = updated
 	}

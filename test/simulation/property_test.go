@@ -127,7 +127,8 @@ func (w *world) checkBind(pod *v1.Pod, others map[string]*v1.Pod) {
 	w.logf("  bound %s to %s", pod.Name, pod.Spec.NodeName)
 	pods, onNode := []*v1.Pod{pod}, gpusOf(pod)
 	for _, other := range others {
-		if pods = append(pods, other); takesRoom(other) && other.Spec.NodeName == pod.Spec.NodeName {
+		pods = append(pods, other)
+		if takesRoom(other) && other.Spec.NodeName == pod.Spec.NodeName {
 			onNode += gpusOf(other)
 		}
 	}

@@ -5,11 +5,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/textlogger"
 
@@ -25,9 +28,8 @@ type Options struct {
 	RetryAllAfter time.Duration
 }
 
-// Start runs a scheduler in place of the last, whose memory is lost.
-func (c *Cluster) Start(options Options) {
-	c.Stop()
+// RunScheduler runs a scheduler on the clients until ctx ends.
+func RunScheduler(ctx context.Context, client kubernetes.Interface, custom dynamic.Interface, options Options, log io.Writer) error {
 	document := []byte(`apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles:
@@ -37,11 +39,17 @@ profiles:
 	for plugin, args := range options.Args {
 		document = fmt.Appendf(document, "  - {name: %s, args: %s}\n", plugin, args)
 	}
-	logger := textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(&c.log)))
-	ctx, cancel := context.WithCancel(klog.NewContext(context.Background(), logger))
+	ctx = klog.NewContext(ctx, textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(log))))
+	return app.OnClients(ctx, client, custom, document, cmp.Or(options.RetryAllAfter, 24*time.Hour))
+}
+
+// Start runs a scheduler in place of the last, whose memory is lost.
+func (c *Cluster) Start(options Options) {
+	c.Stop()
+	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
-		assert.NoError(c.t, app.OnClients(ctx, c.Client, c.custom, document, cmp.Or(options.RetryAllAfter, 24*time.Hour)))
+		assert.NoError(c.t, RunScheduler(ctx, c.Client, c.custom, options, &c.log))
 	})
 	c.stop = func() {
 		cancel()

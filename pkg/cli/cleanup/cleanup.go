@@ -127,7 +127,8 @@ func (r *Report) Remove(ctx context.Context) error {
 	workqueue.ParallelizeUntil(ctx, requestsInFlight, len(r.Items), func(i int) {
 		item := &r.Items[i]
 		err := item.remove(ctx)
-		if item.Removed = err == nil || apierrors.IsNotFound(err); !item.Removed {
+		item.Removed = err == nil || apierrors.IsNotFound(err)
+		if !item.Removed {
 			item.Error = err.Error()
 		}
 	})

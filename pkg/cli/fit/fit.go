@@ -75,9 +75,9 @@ type Domain struct {
 
 // Domains returns, by value, where the waiter may go as a whole. There is at least one.
 func (c *Calculator) Domains(waiter *snapshot.Waiter, shapes []*Shape) []Domain {
-	key, byValue := waiter.Work.Tally.Topology.Required, map[string]Domain{}
+	key, byValue := waiter.Workload.Tally.Topology.Required, map[string]Domain{}
 	var anchor *snapshot.Room
-	if placed := waiter.Work.At(gang.Placed); key != "" && len(placed) > 0 {
+	if placed := waiter.Workload.At(gang.Placed); key != "" && len(placed) > 0 {
 		anchor = c.Room(placed[0].Node)
 	}
 	for _, shape := range shapes {

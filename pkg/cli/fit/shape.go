@@ -58,7 +58,7 @@ type Reach struct {
 func (c *Calculator) Shapes(waiter *snapshot.Waiter) []*Shape {
 	var shapes []*Shape
 	for i, pod := range waiter.Starters {
-		reach := c.reachOf(pod, waiter.Work.Tally.Topology.Required)
+		reach := c.reachOf(pod, waiter.Workload.Tally.Topology.Required)
 		at := slices.IndexFunc(shapes, func(shape *Shape) bool { return shape.Reach == reach })
 		if at < 0 {
 			at, shapes = len(shapes), append(shapes, &Shape{Pod: pod, Reach: reach})
@@ -125,12 +125,4 @@ func (r *Reach) Bars() []Bar {
 var gpuResources = config.DefaultGPUResources()
 
 // GPUs adds up the resources that count as GPUs by default.
-func GPUs(amounts amount.Amounts) int64 {
-	var gpus int64
-	for name, value := range amounts {
-		if gpuResources.Has(name) {
-			gpus += value
-		}
-	}
-	return gpus
-}
+func GPUs(amounts amount.Amounts) int64 { return amounts.GPUs(gpuResources) }

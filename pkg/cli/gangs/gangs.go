@@ -50,11 +50,11 @@ func New(e *why.Explainer, namespace string) *Report {
 		r.Items = append(r.Items, item)
 	}
 	formed := map[gang.Key]bool{}
-	for work := range e.Ledger.Works() {
-		formed[work.Key] = true
-		if tally := work.Tally; work.IsGang() && r.covers(work.Key) && tally.Placed+tally.Waiting+tally.Gated > 0 {
-			add(work.Key, Gang{Bound: tally.Placed, Waiting: tally.Waiting + tally.Gated, Succeeded: tally.Succeeded, Minimum: tally.Minimum,
-				Queue: queueOf(e.Ledger, work), Priority: tally.LowestPriority, Created: tally.Created}, e.Work(work))
+	for workload := range e.Ledger.Workloads() {
+		formed[workload.Key] = true
+		if tally := workload.Tally; workload.IsGang() && r.covers(workload.Key) && tally.Placed+tally.Waiting+tally.Gated > 0 {
+			add(workload.Key, Gang{Bound: tally.Placed, Waiting: tally.Waiting + tally.Gated, Succeeded: tally.Succeeded, Minimum: tally.Minimum,
+				Queue: queueOf(e.Ledger, workload), Priority: tally.LowestPriority, Created: tally.Created}, e.Workload(workload))
 		}
 	}
 	for _, group := range e.Groups {
@@ -70,11 +70,11 @@ func New(e *why.Explainer, namespace string) *Report {
 
 func (r *Report) covers(key gang.Key) bool { return r.namespace == "" || key.Namespace == r.namespace }
 
-func queueOf(l *ledger.Ledger, work *ledger.Work) string {
-	if placed := work.At(gang.Placed); len(placed) > 0 {
+func queueOf(l *ledger.Ledger, workload *ledger.Workload) string {
+	if placed := workload.At(gang.Placed); len(placed) > 0 {
 		return placed[0].Queue()
 	}
-	return l.Admit(work).Queue
+	return l.Admit(workload).Queue
 }
 
 // Print implements term.Report.

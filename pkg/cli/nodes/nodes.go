@@ -81,7 +81,7 @@ func New(s *snapshot.Snapshot, load map[string]amount.Amounts, topology string, 
 		}
 		holders := sets.New[string]()
 		for _, pod := range room.Nominees {
-			holders.Insert(snapshot.Name(pod.Work))
+			holders.Insert(pod.Workload.String())
 		}
 		node := Node{Name: room.Name, Domain: room.Labels[r.Topology], GPUs: count(room), HeldFor: sets.List(holders), Closed: closures(room.Node),
 			Requested: percents(room.Used, room.Allocatable), Load: percents(load[room.Name], room.Allocatable)}
@@ -94,8 +94,8 @@ func New(s *snapshot.Snapshot, load map[string]amount.Amounts, topology string, 
 
 func usualTopology(s *snapshot.Snapshot) string {
 	uses := map[string]int{v1.LabelTopologyZone: 0}
-	for work := range s.Ledger.Works() {
-		uses[cmp.Or(work.Tally.Topology.Required, work.Tally.Topology.Preferred)]++
+	for workload := range s.Ledger.Workloads() {
+		uses[cmp.Or(workload.Tally.Topology.Required, workload.Tally.Topology.Preferred)]++
 	}
 	for _, key := range slices.SortedFunc(maps.Keys(uses), func(a, b string) int { return cmp.Or(uses[b]-uses[a], cmp.Compare(a, b)) }) {
 		if slices.ContainsFunc(s.Nodes, func(node *v1.Node) bool { return node.Labels[key] != "" }) {

@@ -65,7 +65,8 @@ func draw(gpus GPUs) term.Cell {
 	var cell term.Cell
 	var counted, drawn int64
 	for _, m := range gpus.marks() {
-		if counted += m.count; m.count > 0 {
+		counted += m.count
+		if m.count > 0 {
 			end := (counted*min(longestMap, gpus.all()) + gpus.all() - 1) / gpus.all()
 			cell, drawn = append(cell, term.Span{Style: m.style, Text: strings.Repeat(m.glyph, int(end-drawn))}), end
 		}

@@ -38,23 +38,23 @@ func foresee(s *snapshot.Snapshot) []Eviction {
 		f.remove(pod)
 	}
 	s.Ledger.Settle()
-	blocked, started := map[string]bool{}, map[*ledger.Work]bool{}
+	blocked, started := map[string]bool{}, map[*ledger.Workload]bool{}
 	for _, waiter := range s.Turns() {
-		// Work that an earlier turn evicted has lost the members that its ticket counted on.
-		if blocked[waiter.Queue] || waiter.Ticket.Optional && waiter.Work.Tally.Need() > 0 {
+		// Workload that an earlier turn evicted has lost the members that its ticket counted on.
+		if blocked[waiter.Queue] || waiter.SortKey.Optional && waiter.Workload.Tally.Need() > 0 {
 			continue
 		}
-		started[waiter.Work] = len(waiter.Nominated()) > 0 || f.turn(waiter)
-		if queue := s.Ledger.Quotas.Queue(waiter.Queue); queue != nil && queue.Strict && !started[waiter.Work] && !waiter.Ticket.Optional {
+		started[waiter.Workload] = len(waiter.Nominated()) > 0 || f.turn(waiter)
+		if queue := s.Ledger.Quotas.Queue(waiter.Queue); queue != nil && queue.Strict && !started[waiter.Workload] && !waiter.SortKey.Optional {
 			blocked[waiter.Queue] = true
 		}
 	}
 	var gangs config.CoschedulingArgs
 	gangs.Default()
-	for _, work := range slices.SortedFunc(s.Ledger.Works(), func(a, b *ledger.Work) int { return int(a.Serial) - int(b.Serial) }) {
-		if firstBind, cut := work.CutShort(); cut && !started[work] && s.Now.Sub(firstBind) > gangs.PartialGangTimeout.Duration {
-			for _, pod := range work.At(gang.Placed) {
-				f.evict(pod, "partial gang", snapshot.Name(work))
+	for _, workload := range slices.SortedFunc(s.Ledger.Workloads(), func(a, b *ledger.Workload) int { return int(a.Serial) - int(b.Serial) }) {
+		if firstBind, cut := workload.CutShort(); cut && !started[workload] && s.Now.Sub(firstBind) > gangs.PartialGangTimeout.Duration {
+			for _, pod := range workload.At(gang.Placed) {
+				f.evict(pod, "partial gang", workload.String())
 			}
 		}
 	}
@@ -66,7 +66,8 @@ func (f *forecast) turn(waiter *snapshot.Waiter) bool {
 	outcome := f.Try(waiter, false)
 	spots := outcome.Spots
 	if !outcome.Fits() {
-		if spots = f.preempt(waiter); spots == nil {
+		spots = f.preempt(waiter)
+		if spots == nil {
 			return false
 		}
 	}
@@ -79,18 +80,20 @@ func (f *forecast) turn(waiter *snapshot.Waiter) bool {
 
 func (f *forecast) preempt(waiter *snapshot.Waiter) []fit.Spot {
 	queue, shapes := f.Ledger.Quotas.Queue(waiter.Queue), f.Shapes(waiter)
-	kind := fmt.Sprintln(waiter.Queue, waiter.Ticket.Priority, waiter.Ticket.Optional, waiter.Work.Tally.Placed)
-	never := waiter.Work.Group != nil && waiter.Work.Group.NeverPreempts
+	kind := fmt.Sprintln(waiter.Queue, waiter.SortKey.Priority, waiter.SortKey.Optional, waiter.Workload.Tally.Placed)
+	never := waiter.Workload.Group != nil && waiter.Workload.Group.NeverPreempts
 	for _, shape := range shapes {
 		kind += fmt.Sprintln(shape.Key, len(shape.Charges))
 		never = never || ptr.Deref(shape.Pod.Object.Spec.PreemptionPolicy, "") == v1.PreemptNever
 	}
-	if never || f.hopeless[kind] || !f.Ledger.AnyBelow(waiter.Ticket.Priority) && !queue.Entitled(waiter.Ticket.Ask) {
+	lowest, anyPlaced := f.Ledger.LowestPriority()
+	if never || f.hopeless[kind] || (!anyPlaced || lowest >= waiter.SortKey.Priority) && !queue.Entitled(waiter.SortKey.Ask) {
 		return nil
 	}
 	search := newSearch(f.Calculator, waiter, shapes)
 	plan := search.cheapest()
-	if f.hopeless[kind] = plan == nil; plan == nil {
+	f.hopeless[kind] = plan == nil
+	if plan == nil {
 		return nil
 	}
 	spots := make([]fit.Spot, len(plan.Placements))
@@ -100,7 +103,7 @@ func (f *forecast) preempt(waiter *snapshot.Waiter) []fit.Spot {
 	}
 	rules := search.rulesOf(plan)
 	for i, index := range plan.Victims {
-		f.evict(search.candidates[index].pod, rules[i], snapshot.Name(waiter.Work))
+		f.evict(search.candidates[index].pod, rules[i], waiter.Workload.String())
 	}
 	f.Ledger.Settle()
 	return spots

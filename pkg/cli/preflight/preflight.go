@@ -113,16 +113,16 @@ func (r *Report) checkObjects(s *snapshot.Snapshot) {
 			note(Warn, "would start nothing: "+queue.Problem.Message)
 		}
 	}
-	for work := range s.Ledger.Works() {
-		waiter, problem := s.Waiter(work), work.Tally.Problem
-		if waiter == nil || work.Group != nil && work.Group.Problem != "" {
+	for workload := range s.Ledger.Workloads() {
+		waiter, problem := s.Waiter(workload), workload.Tally.Problem
+		if waiter == nil || workload.Group != nil && workload.Group.Problem != "" {
 			continue
 		}
 		if problem == "" {
 			problem = waiter.Refusal
 		}
 		if key := (remark{Warn, "would wait: " + problem}); problem != "" {
-			subjects[key] = append(subjects[key], snapshot.Name(work))
+			subjects[key] = append(subjects[key], workload.String())
 		}
 	}
 	for _, kind := range dialect.Kinds {

@@ -20,7 +20,7 @@ type search struct {
 	waiter    *snapshot.Waiter
 	shapes    []*fit.Shape
 	queue     *quota.Queue
-	contest   *quota.Contest
+	tracker   *quota.ReclaimTracker
 	resources []v1.ResourceName
 
 	problem    victim.Problem
@@ -31,14 +31,14 @@ type search struct {
 }
 
 type candidate struct {
-	pod       *ledger.Pod
-	stake     quota.Stake
-	outranked bool
+	pod         *ledger.Pod
+	victimQuota quota.VictimQuota
+	outranked   bool
 }
 
 func newSearch(c *fit.Calculator, waiter *snapshot.Waiter, shapes []*fit.Shape) *search {
 	s := &search{Calculator: c, waiter: waiter, shapes: shapes, queue: c.Ledger.Quotas.Queue(waiter.Queue),
-		contest: c.Ledger.Quotas.NewContest(waiter.Queue), resources: waiter.Ticket.Ask.Names()}
+		tracker: c.Ledger.Quotas.NewReclaimTracker(waiter.Queue), resources: waiter.SortKey.Ask.Names()}
 	s.problem.Filter, s.problem.Rules = s, s
 	for _, room := range c.Rooms {
 		node := victim.Node{Free: s.vector(room.Free)}
@@ -50,10 +50,10 @@ func newSearch(c *fit.Calculator, waiter *snapshot.Waiter, shapes []*fit.Shape) 
 		}
 		s.problem.Nodes = append(s.problem.Nodes, node)
 	}
-	gangs := map[*ledger.Work]int{}
+	gangs := map[*ledger.Workload]int{}
 	for index, room := range c.Rooms {
 		lacks := slices.DeleteFunc(slices.Clone(s.resources), func(name v1.ResourceName) bool {
-			asked := waiter.Ticket.Ask[name]
+			asked := waiter.SortKey.Ask[name]
 			return room.Free(name) >= min(asked, room.Allocatable[name]) && s.queue.ShortOn(room.Labels, amount.Amounts{name: asked}) == nil
 		})
 		for _, pod := range room.Pods {
@@ -76,21 +76,21 @@ func (s *search) vectorOf(amounts amount.Amounts) victim.Vector {
 	return s.vector(func(name v1.ResourceName) int64 { return amounts[name] })
 }
 
-func (s *search) consider(pod *ledger.Pod, node int, lacks []v1.ResourceName, gangs map[*ledger.Work]int) {
-	if _, mirror := pod.Object.Annotations[v1.MirrorPodAnnotationKey]; mirror || pod.Stage != gang.Placed || pod.Work == s.waiter.Work ||
-		pod.Membership.Unpreemptable || pod.Work.Group != nil && pod.Work.Group.Unpreemptable {
+func (s *search) consider(pod *ledger.Pod, node int, lacks []v1.ResourceName, gangs map[*ledger.Workload]int) {
+	if _, mirror := pod.Object.Annotations[v1.MirrorPodAnnotationKey]; mirror || pod.Stage != gang.Placed || pod.Workload == s.waiter.Workload ||
+		pod.Membership.Unpreemptable || pod.Workload.Group != nil && pod.Workload.Group.Unpreemptable {
 		return
 	}
-	c := candidate{pod: pod, outranked: pod.Work.Tally.HighestPriority < s.waiter.Ticket.Priority && !s.waiter.Ticket.Optional}
+	c := candidate{pod: pod, outranked: pod.Workload.Tally.HighestPriority < s.waiter.SortKey.Priority && !s.waiter.SortKey.Optional}
 	labels := s.Rooms[node].Labels
 	if pod.Queue() != "" {
-		c.stake = s.contest.Stake(&quota.Charge{Queue: pod.Queue(), NodeLabels: labels, Amounts: pod.Footprint()}, lacks)
+		c.victimQuota = s.tracker.VictimQuota(&quota.Charge{Queue: pod.Queue(), NodeLabels: labels, Amounts: pod.Footprint()}, lacks)
 	}
 	if !c.outranked && (s.queue == nil || pod.Queue() == "") {
 		return
 	}
 	entry := victim.Pod{Node: node, Frees: s.vectorOf(pod.Requests), Refund: s.vectorOf(pod.Footprint()), Gang: victim.NoGang,
-		Priority: pod.Work.Tally.HighestPriority, GPUs: fit.GPUs(pod.Footprint())}
+		Priority: pod.Workload.Tally.HighestPriority, GPUs: fit.GPUs(pod.Footprint())}
 	if started := pod.Object.Status.StartTime; started != nil {
 		entry.GPUSeconds = entry.GPUs * max(0, int64(s.Now.Sub(started.Time).Seconds()))
 	}
@@ -99,25 +99,25 @@ func (s *search) consider(pod *ledger.Pod, node int, lacks []v1.ResourceName, ga
 			entry.Quotas = append(entry.Quotas, at)
 		}
 	}
-	if pod.Work.IsGang() {
-		if _, known := gangs[pod.Work]; !known {
-			gangs[pod.Work] = len(gangs)
+	if pod.Workload.IsGang() {
+		if _, known := gangs[pod.Workload]; !known {
+			gangs[pod.Workload] = len(gangs)
 		}
-		entry.Gang = gangs[pod.Work]
+		entry.Gang = gangs[pod.Workload]
 	}
 	s.candidates, s.problem.Pods = append(s.candidates, c), append(s.problem.Pods, entry)
 }
 
-func (s *search) protectGangs(gangs map[*ledger.Work]int) {
+func (s *search) protectGangs(gangs map[*ledger.Workload]int) {
 	members := map[int]int{}
 	for _, pod := range s.problem.Pods {
 		members[pod.Gang]++
 	}
 	s.problem.Gangs = make([]victim.Gang, len(gangs))
-	for work, index := range gangs {
-		s.problem.Gangs[index].Protected = members[index] < work.Tally.Placed
-		if work.Group == nil || !work.Group.Indivisible {
-			s.problem.Gangs[index].Surplus = max(0, work.Tally.Surplus())
+	for workload, index := range gangs {
+		s.problem.Gangs[index].Protected = members[index] < workload.Tally.Placed
+		if workload.Group == nil || !workload.Group.Indivisible {
+			s.problem.Gangs[index].Surplus = max(0, workload.Tally.Surplus())
 		}
 	}
 }
@@ -129,7 +129,7 @@ func (s *search) cheapest() *victim.Plan {
 		indexes[room] = index
 	}
 	var path []*quota.Queue
-	if s.queue.Entitled(s.waiter.Ticket.Ask) {
+	if s.queue.Entitled(s.waiter.SortKey.Ask) {
 		path = s.queue.Path()
 	}
 	domains := s.Domains(s.waiter, s.shapes)
@@ -162,7 +162,8 @@ func (s *search) cheapest() *victim.Plan {
 func (s *search) rulesOf(plan *victim.Plan) []string {
 	rules := make([]string, len(plan.Victims))
 	for i, index := range plan.Victims {
-		if s.Moved(index, 1); s.byPriority(index) {
+		s.Moved(index, 1)
+		if s.byPriority(index) {
 			rules[i] = "priority"
 		} else {
 			rules[i] = "reclaim"
@@ -172,7 +173,7 @@ func (s *search) rulesOf(plan *victim.Plan) []string {
 }
 
 func (s *search) byPriority(index int) bool {
-	return s.candidates[index].outranked && s.contest.KeepsGuarantee(&s.candidates[index].stake)
+	return s.candidates[index].outranked && s.tracker.KeepsGuarantee(&s.candidates[index].victimQuota)
 }
 
 // Admits implements victim.Filter.
@@ -180,12 +181,12 @@ func (*search) Admits(int, int, []int, []victim.Placement) bool { return true }
 
 // Moved implements victim.Rules.
 func (s *search) Moved(index int, direction int64) {
-	s.contest.Take(&s.candidates[index].stake, direction)
+	s.tracker.Take(&s.candidates[index].victimQuota, direction)
 }
 
 // Allows implements victim.Rules.
 func (s *search) Allows(unit []int) bool {
-	if stake := &s.candidates[unit[0]].stake; stake.ReclaimLevels > 0 && stake.ReclaimLevels <= s.levels && s.contest.Reclaimable(stake) {
+	if victimQuota := &s.candidates[unit[0]].victimQuota; victimQuota.ReclaimLevels > 0 && victimQuota.ReclaimLevels <= s.levels && s.tracker.Reclaimable(victimQuota) {
 		return true
 	}
 	for _, index := range unit {

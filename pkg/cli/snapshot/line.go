@@ -1,10 +1,8 @@
 package snapshot
 
 import (
-	"maps"
 	"slices"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/pkg/cluster/ledger"
@@ -16,13 +14,13 @@ import (
 
 // Waiter is a work with members that wait for a node.
 type Waiter struct {
-	Work *ledger.Work
+	Workload *ledger.Workload
 	ledger.Admission
 	// Waiting has the oldest first. Starters are those of them that must be placed at once.
 	Waiting, Starters []*ledger.Pod
 	// Charges has what each of Starters would be charged.
 	Charges []amount.Amounts
-	Ticket  order.Ticket
+	SortKey order.SortKey
 	// Place counts from 1 in the queue's line. It is 0 for work that is kept out of it.
 	Place int
 }
@@ -37,7 +35,7 @@ func (w *Waiter) Nominated() []string {
 }
 
 // Waiter returns nil for a work with no waiting member.
-func (s *Snapshot) Waiter(work *ledger.Work) *Waiter { return s.waiters[work] }
+func (s *Snapshot) Waiter(workload *ledger.Workload) *Waiter { return s.waiters[workload] }
 
 // Line returns, in order, the work in a queue's line. "" is the work in no queue.
 func (s *Snapshot) Line(queue string) []*Waiter { return s.lines[queue] }
@@ -47,7 +45,7 @@ func (s *Snapshot) Turns() []*Waiter {
 	all := order.New[*Waiter](s.Ledger.Quotas)
 	for _, waiter := range s.waiters {
 		if waiter.Place > 0 {
-			all.Enter(waiter, waiter.Ticket)
+			all.Enter(waiter, waiter.SortKey)
 			all.Ready(waiter)
 		}
 	}
@@ -62,7 +60,8 @@ func (s *Snapshot) Turns() []*Waiter {
 func (s *Snapshot) Pending() map[*quota.Queue]amount.Amounts {
 	pending := map[*quota.Queue]amount.Amounts{}
 	for queue := range s.Ledger.Quotas.Queues() {
-		if pending[queue] = (amount.Amounts{}); !s.Sees(OtherPods) {
+		pending[queue] = (amount.Amounts{})
+		if !s.Sees(OtherPods) {
 			pending[queue] = amount.FromList(s.statuses[queue.Name].Pending)
 		}
 	}
@@ -81,19 +80,20 @@ func (s *Snapshot) Pending() map[*quota.Queue]amount.Amounts {
 }
 
 func (s *Snapshot) formLines() {
-	s.waiters, s.lines = map[*ledger.Work]*Waiter{}, map[string][]*Waiter{}
-	for work := range s.Ledger.Works() {
-		if work.Tally.Waiting == 0 {
+	s.waiters, s.lines = map[*ledger.Workload]*Waiter{}, map[string][]*Waiter{}
+	for workload := range s.Ledger.Workloads() {
+		if workload.Tally.Waiting == 0 {
 			continue
 		}
-		waiter := s.newWaiter(work)
-		if s.waiters[work] = waiter; work.Tally.Complete() && waiter.Refusal == "" {
+		waiter := s.newWaiter(workload)
+		s.waiters[workload] = waiter
+		if workload.Tally.Complete() && waiter.Refusal == "" {
 			s.lines[waiter.Queue] = append(s.lines[waiter.Queue], waiter)
 		}
 	}
 	for _, waiters := range s.lines {
 		slices.SortFunc(waiters, func(a, b *Waiter) int {
-			if a.Ticket.Before(&b.Ticket) {
+			if a.SortKey.Before(&b.SortKey) {
 				return -1
 			}
 			return 1
@@ -104,9 +104,9 @@ func (s *Snapshot) formLines() {
 	}
 }
 
-func (s *Snapshot) newWaiter(work *ledger.Work) *Waiter {
-	tally := work.Tally
-	w := &Waiter{Work: work, Admission: s.Ledger.Admit(work), Waiting: work.At(gang.Waiting)}
+func (s *Snapshot) newWaiter(workload *ledger.Workload) *Waiter {
+	tally := workload.Tally
+	w := &Waiter{Workload: workload, Admission: s.Ledger.Admit(workload), Waiting: workload.At(gang.Waiting)}
 	w.Starters = w.Waiting[:min(len(w.Waiting), max(1, tally.Need()))]
 	ask, counted := amount.Amounts{}, sets.New[string]()
 	for _, pod := range w.Starters {
@@ -114,20 +114,16 @@ func (s *Snapshot) newWaiter(work *ledger.Work) *Waiter {
 		w.Charges = append(w.Charges, charge)
 		ask.Add(charge, 1)
 	}
-	// A driver needs room in its queue for the executors that it will make.
-	if work.Group != nil && tally.Minimum == 1 && tally.Need() == 1 {
-		for name, value := range work.Group.MinResources {
-			ask[name] = max(ask[name], value)
-		}
-		maps.DeleteFunc(ask, func(_ v1.ResourceName, value int64) bool { return value == 0 })
+	if minimum := workload.MinCharge(); minimum != nil {
+		ask.RaiseTo(minimum)
 		w.Charges[0] = ask
 	}
-	w.Ticket = order.Ticket{Queue: w.Queue, Priority: tally.LowestPriority, Created: tally.Created, Serial: work.Serial, Ask: ask, Optional: tally.Need() == 0}
+	w.SortKey = order.SortKey{Queue: w.Queue, Priority: tally.LowestPriority, Created: tally.Created, Serial: workload.Serial, Ask: ask, Optional: tally.Need() == 0}
 	switch {
 	case tally.Placed > 0 && tally.Need() > 0:
-		w.Ticket.Standing = order.Started
+		w.SortKey.Standing = order.Started
 	case len(w.Nominated()) > 0:
-		w.Ticket.Standing = order.Holding
+		w.SortKey.Standing = order.Holding
 	}
 	return w
 }

@@ -30,7 +30,7 @@ type Snapshot struct {
 	// statuses has what the scheduler last wrote on muster's own queues.
 	statuses map[string]v1alpha1.QueueStatus
 	rooms    map[string]*Room
-	waiters  map[*ledger.Work]*Waiter
+	waiters  map[*ledger.Workload]*Waiter
 	lines    map[string][]*Waiter
 }
 
@@ -49,7 +49,7 @@ func (r *Room) Free(name v1.ResourceName) int64 {
 
 // New counts the objects.
 func New(objects Objects, now time.Time) *Snapshot {
-	s := &Snapshot{Objects: objects, Now: now, Ledger: ledger.New(nil), rooms: map[string]*Room{}, statuses: map[string]v1alpha1.QueueStatus{}}
+	s := &Snapshot{Objects: objects, Now: now, Ledger: ledger.New(), rooms: map[string]*Room{}, statuses: map[string]v1alpha1.QueueStatus{}}
 	s.addSurroundings()
 	s.addDeclared()
 	s.addPods()
@@ -116,7 +116,7 @@ func (s *Snapshot) holdNominations() {
 		if pod != nil && room != nil && pod.Stage == gang.Waiting {
 			room.Nominees = append(room.Nominees, pod)
 			room.Held.Add(pod.Requests, 1)
-			s.Ledger.Quotas.Add(&quota.Charge{Queue: s.waiters[pod.Work].Queue, NodeLabels: room.Labels, Amounts: pod.Requests, Held: true})
+			s.Ledger.Quotas.Add(&quota.Charge{Queue: s.waiters[pod.Workload].Queue, NodeLabels: room.Labels, Amounts: pod.Requests, Held: true})
 		}
 	}
 }
@@ -152,12 +152,4 @@ func Condition(pod *v1.Pod, kind v1.PodConditionType) v1.PodCondition {
 		}
 	}
 	return v1.PodCondition{}
-}
-
-// Name reads like "gang vision/train" or "pod web/front-0".
-func Name(work *ledger.Work) string {
-	if work.IsGang() {
-		return "gang " + work.Key.String()
-	}
-	return "pod " + work.Key.String()
 }

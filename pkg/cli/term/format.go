@@ -28,7 +28,8 @@ func (*Format) Type() string { return "format" }
 
 // Set implements pflag.Value.
 func (f *Format) Set(value string) error {
-	if value = strings.ToLower(value); value != "" && !slices.Contains(Formats(), value) {
+	value = strings.ToLower(value)
+	if value != "" && !slices.Contains(Formats(), value) {
 		return fmt.Errorf("must be one of %s", strings.Join(Formats(), ", "))
 	}
 	*f = Format(value)
@@ -47,7 +48,8 @@ func (f Format) Write(out io.Writer, report Report) error {
 	if err != nil {
 		return err
 	}
-	if encoded = append(escapeJSON(encoded), '\n'); f == "yaml" {
+	encoded = append(escapeJSON(encoded), '\n')
+	if f == "yaml" {
 		if encoded, err = yaml.JSONToYAML(encoded); err != nil {
 			return err
 		}

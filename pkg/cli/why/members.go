@@ -14,6 +14,7 @@ import (
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
 	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/policy/gang"
 )
 
@@ -24,28 +25,32 @@ func (e *Explainer) waitingSince(since time.Time) *Answer {
 	return &Answer{State: Waiting, Waited: term.Age(e.Now, since)}
 }
 
-// Work explains a gang or a lone pod.
-func (e *Explainer) Work(work *ledger.Work) *Answer {
-	tally, waiter := work.Tally, e.Waiter(work)
+// Workload explains a gang or a lone pod.
+func (e *Explainer) Workload(workload *ledger.Workload) *Answer {
+	tally, waiter := workload.Tally, e.Waiter(workload)
 	if tally.Waiting+tally.Gated == 0 {
 		a := &Answer{State: Placed}
-		if tally.Placed > 0 {
-			e.addPlaced(a, work)
-		} else if a.State = Finished; len(work.At(gang.Leaving)) > 0 {
+		switch {
+		case tally.Placed > 0:
+			e.addPlaced(a, workload)
+		case len(workload.At(gang.Leaving)) > 0:
 			a.State = Terminating
+		default:
+			a.State = Finished
 		}
 		return a
 	}
 	a := e.waitingSince(tally.Created)
-	var said v1.PodCondition
+	said, condition := &diagnosis.Diagnosis{}, v1.PodCondition{}
 	if waiter != nil {
-		said = snapshot.Condition(waiter.Waiting[0].Object, v1.PodScheduled)
+		first := waiter.Waiting[0].Object
+		said, condition = diagnosis.Of(first), snapshot.Condition(first, v1.PodScheduled)
 	}
-	if e.addMembers(a, work, said) && e.addQueue(a, waiter, said) {
+	if e.addMembers(a, workload, said) && e.addQueue(a, waiter, said) {
 		e.addRoom(a, waiter, said)
 	}
-	if said.Message != "" {
-		a.add(Note, "Scheduler", "%s: %s", said.Reason, said.Message)
+	if condition.Message != "" {
+		a.add(Note, "Scheduler", "%s: %s", condition.Reason, condition.Message)
 	}
 	return a
 }
@@ -62,52 +67,52 @@ func (e *Explainer) Group(group *gang.Group) *Answer {
 	return a
 }
 
-func (e *Explainer) addPlaced(a *Answer, work *ledger.Work) {
-	a.add(Passes, "Gang", "%s has %s on nodes, and needs %d", work.Key.Name, term.Count(work.Tally.Placed, "member"), work.Tally.Minimum)
+func (e *Explainer) addPlaced(a *Answer, workload *ledger.Workload) {
+	a.add(Passes, "Gang", "%s has %s on nodes, and needs %d", workload.Key.Name, term.Count(workload.Tally.Placed, "member"), workload.Tally.Minimum)
 }
 
 // addMembers reports whether the work has members enough to be tried.
-func (e *Explainer) addMembers(a *Answer, work *ledger.Work, said v1.PodCondition) bool {
-	tally := work.Tally
-	present := tally.Waiting + tally.Placed + tally.Succeeded
-	blind := work.Key.HasGroup() && work.Group == nil && !e.Sees(snapshot.Groups)
+func (e *Explainer) addMembers(a *Answer, workload *ledger.Workload, said *diagnosis.Diagnosis) bool {
+	tally := workload.Tally
+	present := tally.Present()
+	blind := workload.Key.HasGroup() && workload.Group == nil && !e.Sees(snapshot.Groups)
 	switch {
-	case blind && said.Reason == v1alpha1.ReasonWaitingForGang:
-		a.block(MembersMissing, "Gang", "%s has %s, and its PodGroup is hidden", work.Key.Name, term.Count(present, "member"))
+	case blind && said.Reason() == v1alpha1.ReasonWaitingForGang:
+		a.block(MembersMissing, "Gang", "%s has %s, and its PodGroup is hidden", workload.Key.Name, term.Count(present, "member"))
 		a.remedy("the members or the PodGroup that the scheduler says are missing")
 	case blind && tally.Waiting > 0:
-		a.add(Note, "Gang", "%s has %s, and its PodGroup is hidden", work.Key.Name, term.Count(present, "member"))
+		a.add(Note, "Gang", "%s has %s, and its PodGroup is hidden", workload.Key.Name, term.Count(present, "member"))
 		return true
-	case tally.Problem != "" && work.Key.HasGroup() && work.Group == nil && tally.Minimum == 0 && strings.Contains(tally.Problem, "does not exist"):
-		a.block(InvalidGang, "Gang", "%s: %s", work.Key.Name, tally.Problem)
-		a.remedy("create the PodGroup %s in namespace %s", work.Key.Name, work.Key.Namespace)
-	case work.Group != nil && work.Group.Problem != "":
-		a.block(InvalidGang, "Gang", "%s: %s", work.Key.Name, work.Group.Problem)
-		a.remedy("change that in the PodGroup %s", work.Key.Name)
+	case tally.GroupMissing && workload.Key.HasGroup():
+		a.block(InvalidGang, "Gang", "%s: %s", workload.Key.Name, tally.Problem)
+		a.remedy("create the PodGroup %s in namespace %s", workload.Key.Name, workload.Key.Namespace)
+	case workload.Group != nil && workload.Group.Problem != "":
+		a.block(InvalidGang, "Gang", "%s: %s", workload.Key.Name, workload.Group.Problem)
+		a.remedy("change that in the PodGroup %s", workload.Key.Name)
 	case tally.Problem != "":
-		a.block(InvalidGang, "Gang", "%s: %s", work.Key.Name, tally.Problem)
+		a.block(InvalidGang, "Gang", "%s: %s", workload.Key.Name, tally.Problem)
 		a.remedy("correct that label or annotation, on the pods and in their template")
 	case tally.Waiting == 0 || !tally.Complete() && tally.Gated > 0 && present+tally.Gated >= tally.Minimum:
-		addGates(a, work.At(gang.Gated)[0].Object)
+		addGates(a, workload.At(gang.Gated)[0].Object)
 	case !tally.Complete() && present+tally.Gated >= tally.Minimum:
-		a.block(MembersMissing, "Gang", "%s has %s, but too few of some task", work.Key.Name, term.Count(present, "member"))
+		a.block(MembersMissing, "Gang", "%s has %s, but too few of some task", workload.Key.Name, term.Count(present, "member"))
 		a.remedy("the pods that its PodGroup's minTaskMember asks for")
 	case !tally.Complete():
 		var owner types.UID
-		if reference := metav1.GetControllerOfNoCopy(work.At(gang.Waiting)[0].Object); reference != nil {
+		if reference := metav1.GetControllerOfNoCopy(workload.At(gang.Waiting)[0].Object); reference != nil {
 			owner = reference.UID
 		}
-		e.addMissing(a, work.Key.Namespace, present+tally.Gated, tally.Minimum, owner, work.Group)
-	case !work.IsGang():
+		e.addMissing(a, workload.Key.Namespace, present+tally.Gated, tally.Minimum, owner, workload.Group)
+	case !workload.IsGang():
 		return true
 	case tally.Need() == 0:
-		a.add(Passes, "Gang", "%s runs with its minimum of %d; the other %d start one by one", work.Key.Name, tally.Minimum, tally.Waiting)
+		a.add(Passes, "Gang", "%s runs with its minimum of %d; the other %d start one by one", workload.Key.Name, tally.Minimum, tally.Waiting)
 		return true
 	case tally.Need() < tally.Minimum:
-		a.add(Passes, "Gang", "%s has started, and needs %s on nodes to reach its minimum of %d", work.Key.Name, term.Count(tally.Need(), "more member"), tally.Minimum)
+		a.add(Passes, "Gang", "%s has started, and needs %s on nodes to reach its minimum of %d", workload.Key.Name, term.Count(tally.Need(), "more member"), tally.Minimum)
 		return true
 	default:
-		a.add(Passes, "Gang", "%s has %s, and %d must start together", work.Key.Name, term.Count(present, "member"), tally.Minimum)
+		a.add(Passes, "Gang", "%s has %s, and %d must start together", workload.Key.Name, term.Count(present, "member"), tally.Minimum)
 		return true
 	}
 	return false

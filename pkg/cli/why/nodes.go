@@ -15,11 +15,12 @@ import (
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
 	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/policy/gang"
 )
 
 // addRoom goes through quota, line, nodes and holds, and always finds a cause.
-func (e *Explainer) addRoom(a *Answer, waiter *snapshot.Waiter, said v1.PodCondition) {
+func (e *Explainer) addRoom(a *Answer, waiter *snapshot.Waiter, said *diagnosis.Diagnosis) {
 	if nodes := waiter.Nominated(); len(nodes) > 0 {
 		e.addOwnHold(a, waiter, nodes)
 		return
@@ -43,14 +44,14 @@ func (e *Explainer) addRoom(a *Answer, waiter *snapshot.Waiter, said v1.PodCondi
 	if a.Cause == NodesFull || a.Cause == Topology || slices.ContainsFunc(outcome.Overdrafts, func(over fit.Overdraft) bool { return over.Account.Queue.Name != waiter.Queue }) {
 		e.addNoPreemption(a, waiter)
 	}
-	if event := e.history.latest(first.UID, "WouldEvict"); event != nil && saysDryRun(said) {
+	if event := e.history.latest(first.UID, "WouldEvict"); event != nil && said.Preemption == diagnosis.DryRun {
 		a.add(Note, "Preempt", "%s", event.Message)
 	} else if event := e.history.latest(first.UID, "EvictionFailed"); event != nil {
 		a.add(Note, "Preempt", "%s", event.Message)
 	}
 	switch {
 	case a.Cause != "":
-	case said.Reason == v1.PodReasonSchedulerError:
+	case said.Cause == diagnosis.SchedulerError:
 		a.block(SchedulerError, "Scheduler", "failed on this pod, and tries again")
 		a.remedy("nothing, if the error passes; otherwise see the scheduler's log")
 	default:
@@ -60,16 +61,17 @@ func (e *Explainer) addRoom(a *Answer, waiter *snapshot.Waiter, said v1.PodCondi
 }
 
 // addSaidRefusal adds what only the scheduler knows of the nodes. hasRoom means that requests are known to fit.
-func addSaidRefusal(a *Answer, said v1.PodCondition, hasRoom bool) {
+func addSaidRefusal(a *Answer, said *diagnosis.Diagnosis, hasRoom bool) {
+	nodes := ptr.Deref(said.Nodes, diagnosis.Nodes{})
 	switch {
-	case said.Reason != v1.PodReasonUnschedulable:
-	case saysHot(said):
+	case said.Reason() != v1.PodReasonUnschedulable:
+	case nodes.Hot:
 		a.block(NodesHot, "Load", "nodes with room are above their load limit")
 		a.remedy("one of those nodes cools, or one more node; the annotation %s raises one node's limit", v1alpha1.CPUThresholdAnnotation)
-	case saysHeld(said):
+	case nodes.Held:
 		a.block(RoomHeld, "Hold", "the room is held for other work, such as a gang that has waited longer than reserveAfter")
 		a.remedy("that work starts, or this gets a higher priority than it has, or more nodes")
-	case saysFull(said) && !hasRoom:
+	case nodes.Full && !hasRoom:
 		a.block(NodesFull, "Nodes", "too few have room")
 		a.remedy("more free room of what the scheduler calls insufficient, or more nodes")
 	default:
@@ -82,8 +84,8 @@ func addSaidRefusal(a *Answer, said v1.PodCondition, hasRoom bool) {
 func (e *Explainer) addNoPreemption(a *Answer, waiter *snapshot.Waiter) {
 	if ptr.Deref(waiter.Waiting[0].Object.Spec.PreemptionPolicy, "") == v1.PreemptNever {
 		a.add(Note, "Preempt", "its preemptionPolicy is Never")
-	} else if queue := e.Ledger.Quotas.Queue(waiter.Queue); queue != nil && len(queue.Guaranteed) > 0 && !queue.Entitled(waiter.Ticket.Ask) {
-		a.add(Note, "Preempt", "it is not within the guarantee of %s, so it reclaims nothing and can evict only below priority %d", queue.Name, waiter.Ticket.Priority)
+	} else if queue := e.Ledger.Quotas.Queue(waiter.Queue); queue != nil && len(queue.Guaranteed) > 0 && !queue.Entitled(waiter.SortKey.Ask) {
+		a.add(Note, "Preempt", "it is not within the guarantee of %s, so it reclaims nothing and can evict only below priority %d", queue.Name, waiter.SortKey.Priority)
 	}
 }
 
@@ -116,7 +118,7 @@ func (e *Explainer) holders(gaps []fit.Gap) []string {
 	for _, gap := range gaps {
 		for _, room := range gap.Suitable {
 			for _, pod := range room.Nominees {
-				holders.Insert(snapshot.Name(pod.Work))
+				holders.Insert(pod.Workload.String())
 			}
 		}
 	}
@@ -124,7 +126,7 @@ func (e *Explainer) holders(gaps []fit.Gap) []string {
 }
 
 func (e *Explainer) addGaps(a *Answer, waiter *snapshot.Waiter, outcome *fit.Outcome) {
-	gap, key := outcome.Gaps[0], waiter.Work.Tally.Topology.Required
+	gap, key := outcome.Gaps[0], waiter.Workload.Tally.Topology.Required
 	cause, text := NodesFull, "no node has room for "+describeAmounts(gap.Pod.Requests)
 	if len(waiter.Starters) > 1 {
 		text = fmt.Sprintf("room for %d of %d pods; the next needs %s", len(outcome.Spots), len(waiter.Starters), describeAmounts(gap.Pod.Requests))
@@ -153,7 +155,7 @@ func (e *Explainer) addNodeRemedies(a *Answer, waiter *snapshot.Waiter, outcome 
 			continue
 		}
 		remedy := fmt.Sprintf("%s like %s", term.Count((gap.Members+gap.PerNode-1)/gap.PerNode, "more node"), gap.Like.Name)
-		if key := waiter.Work.Tally.Topology.Required; key != "" {
+		if key := waiter.Workload.Tally.Topology.Required; key != "" {
 			remedy += fmt.Sprintf(" with %s=%s", key, outcome.Domain)
 		}
 		if gap.Members == 1 && len(gap.Lacks) > 0 {

@@ -2,6 +2,7 @@ package why
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -10,11 +11,12 @@ import (
 	"muster.dev/muster/pkg/cli/fit"
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/policy/quota"
 )
 
 // addQueue reports whether the work may use its queue.
-func (e *Explainer) addQueue(a *Answer, waiter *snapshot.Waiter, said v1.PodCondition) bool {
+func (e *Explainer) addQueue(a *Answer, waiter *snapshot.Waiter, said *diagnosis.Diagnosis) bool {
 	queue := e.Ledger.Quotas.Queue(waiter.Queue)
 	if !e.Sees(snapshot.Queues) || !e.Sees(snapshot.Namespaces) && (waiter.Refusal != "" || queue == nil) {
 		return addHiddenQueue(a, waiter, said)
@@ -24,50 +26,50 @@ func (e *Explainer) addQueue(a *Answer, waiter *snapshot.Waiter, said v1.PodCond
 	}
 	a.block(QueueRefuses, "Queue", "%s", waiter.Refusal)
 	switch {
-	case strings.Contains(waiter.Refusal, "name both"):
+	case waiter.Split:
 		a.remedy("the same label %s on all members", v1alpha1.QueueLabel)
 	case queue == nil:
 		a.remedy("create queue %s, or name another in the label %s", waiter.Queue, v1alpha1.QueueLabel)
 	case queue.Problem != nil:
 		a.remedy("an administrator mends that queue, or the label %s names another", v1alpha1.QueueLabel)
 	default:
-		a.remedy("labels on namespace %s that match %q, or another queue", waiter.Work.Key.Namespace, queue.Namespaces)
+		a.remedy("labels on namespace %s that match %q, or another queue", waiter.Workload.Key.Namespace, queue.Namespaces)
 	}
 	return false
 }
 
-// addHiddenQueue has only the scheduler's words to go by.
-func addHiddenQueue(a *Answer, waiter *snapshot.Waiter, said v1.PodCondition) bool {
+// addHiddenQueue has only the scheduler's diagnosis to go by.
+func addHiddenQueue(a *Answer, waiter *snapshot.Waiter, said *diagnosis.Diagnosis) bool {
 	switch {
-	case said.Reason != v1alpha1.ReasonWaitingForQueue:
+	case said.Reason() != v1alpha1.ReasonWaitingForQueue:
 		if waiter.Queue != "" {
 			a.add(Note, "Queue", "%s, whose numbers are hidden", waiter.Queue)
 		}
 		return true
-	case saysShort(said):
+	case said.Cause == diagnosis.QueueLimit:
 		addSaidLimit(a, said)
-	case saysStrict(said):
+	case said.Cause == diagnosis.StrictOrder:
 		a.block(StrictOrder, "Line", "the queue is StrictFIFO, and other work is first")
 		a.remedy("the work ahead starts or is deleted, or this gets a higher priority")
 	default:
-		a.block(QueueRefuses, "Queue", "%s", said.Message)
+		a.block(QueueRefuses, "Queue", "%s", said.Detail)
 		a.remedy("an administrator mends that queue, or the label %s names another", v1alpha1.QueueLabel)
 	}
 	return false
 }
 
-func addSaidLimit(a *Answer, said v1.PodCondition) {
+func addSaidLimit(a *Answer, said *diagnosis.Diagnosis) {
 	a.block(QueueLimit, "Queue", "was at a limit when the scheduler last looked")
-	shortfalls := saidShortfalls(said)
+	shortfalls := slices.DeleteFunc(slices.Clone(said.Shortfalls), func(short diagnosis.Shortfall) bool { return short.Missing() <= 0 })
 	for _, short := range shortfalls {
-		a.remedy("%s more %s of quota in %s", amount.Format(short.resource, short.by), short.resource, short.account)
+		a.remedy("%s more %s of quota in %s", amount.Format(short.Resource, short.Missing()), short.Resource, strings.ReplaceAll(short.Account(), `"`, ""))
 	}
 	if len(shortfalls) == 0 {
 		a.remedy("more quota in the queue that the scheduler names")
 	}
 }
 
-func (e *Explainer) addQuota(a *Answer, waiter *snapshot.Waiter, overdrafts []fit.Overdraft, said v1.PodCondition) {
+func (e *Explainer) addQuota(a *Answer, waiter *snapshot.Waiter, overdrafts []fit.Overdraft, said *diagnosis.Diagnosis) {
 	queue := e.Ledger.Quotas.Queue(waiter.Queue)
 	switch {
 	case queue == nil:
@@ -82,15 +84,15 @@ func (e *Explainer) addQuota(a *Answer, waiter *snapshot.Waiter, overdrafts []fi
 			}
 			a.remedy("%s", remedy)
 		}
-	case saysShort(said):
+	case said.Cause == diagnosis.QueueLimit:
 		// A reservation, or a flavor of nodes that are hidden, shows only in the scheduler's numbers.
 		addSaidLimit(a, said)
 	default:
 		var uses []string
-		for _, name := range waiter.Ticket.Ask.Names() {
+		for _, name := range waiter.SortKey.Ask.Names() {
 			_, limited := queue.Limit[name]
 			if _, promised := queue.Guaranteed[name]; limited || promised {
-				uses = append(uses, describeUse(queue.Total, name, waiter.Ticket.Ask[name]))
+				uses = append(uses, describeUse(queue.Total, name, waiter.SortKey.Ask[name]))
 			}
 		}
 		if len(uses) == 0 {
@@ -122,27 +124,27 @@ func describeUse(account *quota.Account, name v1.ResourceName, asked int64) stri
 		amount.Format(name, account.Used[name]), name, strings.Join(bounds, ", "), amount.Format(name, asked))
 }
 
-func (e *Explainer) addLine(a *Answer, waiter *snapshot.Waiter, said v1.PodCondition) {
+func (e *Explainer) addLine(a *Answer, waiter *snapshot.Waiter, said *diagnosis.Diagnosis) {
 	queue, line := e.Ledger.Quotas.Queue(waiter.Queue), e.Line(waiter.Queue)
 	if queue == nil || waiter.Place == 0 {
 		return
 	}
-	place := fmt.Sprintf("place %d of %d in %s, at priority %d", waiter.Place, len(line), queue.Name, waiter.Ticket.Priority)
+	place := fmt.Sprintf("place %d of %d in %s, at priority %d", waiter.Place, len(line), queue.Name, waiter.SortKey.Priority)
 	if !e.Sees(snapshot.OtherPods) {
 		place += ", counting this namespace only"
 	}
 	var first *snapshot.Waiter
 	for _, ahead := range line[:waiter.Place-1] {
-		if !ahead.Ticket.Optional {
+		if !ahead.SortKey.Optional {
 			first = ahead
 			break
 		}
 	}
 	switch {
 	case queue.Strict && first != nil:
-		a.block(StrictOrder, "Line", "%s. The queue is StrictFIFO, and %s is first", place, snapshot.Name(first.Work))
-		a.remedy("the work ahead starts or is deleted, or this gets a priority above %d", first.Ticket.Priority)
-	case saysStrict(said) && !e.Sees(snapshot.OtherPods):
+		a.block(StrictOrder, "Line", "%s. The queue is StrictFIFO, and %s is first", place, first.Workload.String())
+		a.remedy("the work ahead starts or is deleted, or this gets a priority above %d", first.SortKey.Priority)
+	case said.Cause == diagnosis.StrictOrder && !e.Sees(snapshot.OtherPods):
 		a.block(StrictOrder, "Line", "%s. The queue is StrictFIFO, and work in another namespace is first", place)
 		a.remedy("the work ahead starts or is deleted, or this gets a higher priority")
 	case first != nil:

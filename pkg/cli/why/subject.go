@@ -79,7 +79,8 @@ func Ask(ctx context.Context, clients snapshot.Clients, subject Subject) (*Answe
 	if answer == nil {
 		return nil, subject.notFound()
 	}
-	if answer.Subject = subject.String(); answer.State == Waiting {
+	answer.Subject = subject.String()
+	if answer.State == Waiting {
 		answer.Hidden = s.Hidden
 	}
 	return answer, nil
@@ -106,7 +107,8 @@ func (e *Explainer) podNamed(subject Subject) *Answer {
 		return e.pod(e.Pods[at])
 	}
 	a := &Answer{State: Evicted}
-	if e.addEviction(a, subject.Namespace, func(name string) bool { return name == subject.Name }); len(a.Steps) == 0 {
+	e.addEviction(a, subject.Namespace, func(name string) bool { return name == subject.Name })
+	if len(a.Steps) == 0 {
 		return nil
 	}
 	return a
@@ -128,14 +130,14 @@ func (e *Explainer) pod(object *v1.Pod) *Answer {
 	case pod.Stage == gang.Placed:
 		a.State = Placed
 		a.add(Passes, "Node", "%s; the pod is %s%s", pod.Node, object.Status.Phase, kubeletWait(object))
-		if pod.Work.IsGang() {
-			e.addPlaced(a, pod.Work)
+		if pod.Workload.IsGang() {
+			e.addPlaced(a, pod.Workload)
 		}
 	case pod.Stage == gang.Gated:
 		a = e.waitingSince(object.CreationTimestamp.Time)
 		addGates(a, object)
 	default:
-		a = e.Work(pod.Work)
+		a = e.Workload(pod.Workload)
 	}
 	// A StatefulSet's pod comes back under its name.
 	e.addEviction(a, object.Namespace, func(name string) bool { return name == object.Name })
@@ -154,10 +156,10 @@ func kubeletWait(pod *v1.Pod) string {
 
 func (e *Explainer) gangNamed(subject Subject) *Answer {
 	var found *Answer
-	for work := range e.Ledger.Works() {
+	for workload := range e.Ledger.Workloads() {
 		// Gangs of earlier runs may have the same name.
-		if work.IsGang() && work.Key.Namespace == subject.Namespace && work.Key.Name == subject.Name {
-			if a := e.Work(work); found == nil || found.State == Finished || a.State == Waiting {
+		if workload.IsGang() && workload.Key.Namespace == subject.Namespace && workload.Key.Name == subject.Name {
+			if a := e.Workload(workload); found == nil || found.State == Finished || a.State == Waiting {
 				found = a
 			}
 		}

@@ -7,7 +7,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	v1 "k8s.io/api/core/v1"
 
-	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cli/fit"
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/sandbox/with"
@@ -29,12 +28,6 @@ func TestMadeBy(t *testing.T) {
 	for pod, want := range map[string]bool{"train-0": true, "train-12-x7k2p": true, "train-x7k2p": true, "train-large-0": false, "train-large": false, "trainer-0": false} {
 		assert.Equal(t, want, madeBy("train")(pod), pod)
 	}
-}
-
-func TestShortfallsAreReadInTheirUnits(t *testing.T) {
-	said := v1.PodCondition{Reason: v1alpha1.ReasonWaitingForQueue, Message: `flavor "a" of queue "q" is short of cpu: asked 1500m, used 3 (1 of it held for waiting work), limit 4; ` +
-		`queue "q" is short of memory: asked 1Gi, used 512Mi, limit 1Gi`}
-	assert.Equal(t, []saidShortfall{{"flavor a of queue q", "cpu", 500}, {"queue q", "memory", 512 << 20}}, saidShortfalls(said))
 }
 
 func TestASchedulerErrorIsPassedOn(t *testing.T) {

@@ -89,7 +89,7 @@ func (k *Kind) Read(content *unstructured.Unstructured) *Object {
 	if k.IsGroup() {
 		object.Group = gang.NewGroup(k.Source, &object.ObjectMeta)
 	} else {
-		object.Queue = &quota.Spec{Weight: 1, Reclaimable: true}
+		object.Queue = &quota.Spec{Reclaimable: true}
 	}
 	encoded, err := json.Marshal(document[any, any]{Spec: content.Object["spec"], Status: content.Object["status"]})
 	if absurd := hugeExponent.Find(encoded); absurd != nil {

@@ -12,6 +12,7 @@ import (
 
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/quota"
 )
 
 // Other projects' CRDs may let anything through, so every kind reads every document.
@@ -38,7 +39,10 @@ func FuzzObjects(f *testing.F) {
 				assert.NoError(t, err, "the status of a %s", kind.Resource)
 				amounts = append(amounts, object.Group.MinResources)
 			} else {
-				assert.Positive(t, object.Queue.Weight)
+				tree := quota.NewTree()
+				tree.Set(*object.Queue)
+				tree.Settle()
+				assert.Positive(t, tree.Queue(object.Queue.Name).Weight)
 				amounts = append(amounts, object.Queue.Guaranteed, object.Queue.Limit)
 			}
 			for _, list := range amounts {

@@ -67,7 +67,7 @@ func readVolcanoGroup(object *Object, spec *volcanoGroupSpec, status *volcanoGro
 	if sum > group.Minimum {
 		object.Ignored = append(object.Ignored, "spec.minTaskMember, which adds up to more than minMember")
 	} else if sum > 0 {
-		group.TaskMinimums = tasks
+		group.RoleMinimums = tasks
 	}
 
 	switch topology := spec.NetworkTopology; {
@@ -178,7 +178,7 @@ func readVolcanoQueue(object *Object, spec *volcanoQueueSpec, status *volcanoQue
 	for name, value := range amount.FromList(spec.Guarantee.Resource) {
 		queue.Guaranteed[name] = max(queue.Guaranteed[name], value)
 	}
-	queue.Weight, queue.Reclaimable, queue.Strict = max(1, int64(spec.Weight)), ptr.Deref(spec.Reclaimable, true), spec.DequeueStrategy == "fifo"
+	queue.Weight, queue.Reclaimable, queue.Strict = int64(spec.Weight), ptr.Deref(spec.Reclaimable, true), spec.DequeueStrategy == "fifo"
 	if spec.Parent != volcanoRoot {
 		queue.Parent = spec.Parent
 	}

@@ -23,33 +23,36 @@ type Admission struct {
 	Queue string
 	// Refusal, if not empty, says why the work may not use it.
 	Refusal string
+	// Split means that the refusal is for members that name different queues.
+	Split bool
 	// Unknown means that the namespace has not been seen yet, so nothing can be said.
 	Unknown bool
 }
 
-// Admit finds the queue of a work's waiting members. A gang is in one queue.
-func (l *Ledger) Admit(work *Work) Admission {
-	namespace, known := l.namespaces[work.Key.Namespace]
+// Admit finds the queue of a workload's waiting members. A gang is in one queue.
+func (l *Ledger) Admit(workload *Workload) Admission {
+	namespace, known := l.namespaces[workload.Key.Namespace]
 	if !known {
 		return Admission{Unknown: true}
 	}
 	var least, greatest string
-	for pod := range work.Pods {
+	for pod := range workload.Pods {
 		if name := l.ownQueue(pod); name != "" && (pod.Stage == gang.Waiting || pod.Stage == gang.Gated) {
 			least, greatest = min(cmp.Or(least, name), name), max(greatest, name)
 		}
 	}
-	admission := Admission{Queue: cmp.Or(least, l.namespaceQueue(work.Key.Namespace))}
+	admission := Admission{Queue: cmp.Or(least, l.namespaceQueue(workload.Key.Namespace))}
 	switch queue := l.Quotas.Queue(admission.Queue); {
 	case admission.Queue == "":
 	case least != greatest:
+		admission.Split = true
 		admission.Refusal = fmt.Sprintf("the members name both queue %q and queue %q, but a gang is in one queue", least, greatest)
 	case queue == nil:
 		admission.Refusal = fmt.Sprintf("queue %q does not exist", admission.Queue)
 	case queue.Problem != nil:
 		admission.Refusal = queue.Problem.Message
 	case !queue.Admits(namespace):
-		admission.Refusal = fmt.Sprintf("queue %q does not admit namespace %q: see its namespaceSelector", queue.Name, work.Key.Namespace)
+		admission.Refusal = fmt.Sprintf("queue %q does not admit namespace %q: see its namespaceSelector", queue.Name, workload.Key.Namespace)
 	}
 	return admission
 }

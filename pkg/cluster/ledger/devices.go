@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	"k8s.io/utils/ptr"
 
 	"muster.dev/muster/pkg/policy/amount"
@@ -32,8 +34,17 @@ type claim struct {
 	charge *quota.Charge
 }
 
-func newDevices(configured map[string]v1.ResourceName) devices {
-	return devices{configured: configured, declared: map[string]v1.ResourceName{}, claims: map[types.NamespacedName]*claim{}}
+func newDevices() devices {
+	return devices{configured: map[string]v1.ResourceName{}, declared: map[string]v1.ResourceName{}, claims: map[types.NamespacedName]*claim{}}
+}
+
+// ChargeDeviceClassAs names the resource of a DRA class that declares none. Call it before the first claim is added.
+func (l *Ledger) ChargeDeviceClassAs(class string, resource v1.ResourceName) error {
+	if other, named := l.devices.configured[class]; named && other != resource {
+		return fmt.Errorf("the profiles charge device class %q as both %s and %s, but they share one ledger", class, other, resource)
+	}
+	l.devices.configured[class] = resource
+	return nil
 }
 
 // SetDeviceClass notes a class's extended resource name, which is empty if it has none or is gone.
@@ -41,7 +52,8 @@ func (l *Ledger) SetDeviceClass(class string, resource v1.ResourceName) {
 	if l.devices.declared[class] == resource {
 		return
 	}
-	if l.devices.declared[class] = resource; resource == "" {
+	l.devices.declared[class] = resource
+	if resource == "" {
 		delete(l.devices.declared, class)
 	}
 	l.changes.Rules = true
@@ -87,18 +99,30 @@ func (l *Ledger) Ask(pod *Pod, counted sets.Set[string]) amount.Amounts {
 // ClaimNames lists the pod's claims that have been made so far.
 func ClaimNames(pod *v1.Pod) []string {
 	var names []string
-	for _, reference := range pod.Spec.ResourceClaims {
-		if reference.ResourceClaimName != nil {
-			names = append(names, *reference.ResourceClaimName)
-		}
-	}
-	for _, generated := range pod.Status.ResourceClaimStatuses {
-		if generated.ResourceClaimName != nil {
-			names = append(names, *generated.ResourceClaimName)
+	for i := range pod.Spec.ResourceClaims {
+		if name, _, err := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i]); err == nil && name != nil {
+			names = append(names, *name)
 		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// Device is one DRA device.
+type Device struct{ Driver, Pool, Name string }
+
+// AllocatedDevices lists the devices that the pod's claims have been given so far.
+func (l *Ledger) AllocatedDevices(pod *Pod) (allocated []Device) {
+	for _, name := range ClaimNames(pod.Object) {
+		claim := l.devices.claims[types.NamespacedName{Namespace: pod.Object.Namespace, Name: name}]
+		if claim == nil || claim.object == nil || claim.object.Status.Allocation == nil {
+			continue
+		}
+		for _, result := range claim.object.Status.Allocation.Devices.Results {
+			allocated = append(allocated, Device{Driver: result.Driver, Pool: result.Pool, Name: result.Device})
+		}
+	}
+	return allocated
 }
 
 func (l *Ledger) claim(name types.NamespacedName) *claim {
@@ -115,7 +139,8 @@ func (l *Ledger) chargeClaims(pod *Pod) {
 	if pod.Node != "" {
 		for _, name := range ClaimNames(pod.Object) {
 			claim := l.claim(types.NamespacedName{Namespace: pod.Object.Namespace, Name: name})
-			if pod.claims = append(pod.claims, claim); !slices.Contains(claim.users, pod) {
+			pod.claims = append(pod.claims, claim)
+			if !slices.Contains(claim.users, pod) {
 				claim.users = append(claim.users, pod)
 			}
 			l.chargeClaim(claim)

@@ -20,11 +20,11 @@ import (
 // Ledger follows the cluster. Changes take full effect at Settle.
 type Ledger struct {
 	Quotas *quota.Tree
-	// InGangs says whether a pod's gang labels count. Nil means always.
-	InGangs func(*v1.Pod) bool
+	// MembershipOf finds a pod's gang. Replace it only before the first pod is added.
+	MembershipOf func(*v1.Pod) gang.Membership
 
 	pods       map[types.UID]*Pod
-	works      map[gang.Key]*Work
+	workloads  map[gang.Key]*Workload
 	groups     map[gang.Key]*groupEntry
 	nodes      map[string]*nodeEntry
 	namespaces map[string]labels.Set
@@ -50,39 +50,43 @@ type nodeEntry struct {
 
 // Changes is what happened between two calls of Settle.
 type Changes struct {
-	// Works have new tallies. Those with no pods left are gone.
-	Works sets.Set[*Work]
+	// Workloads have new tallies. Those with no pods left are gone.
+	Workloads sets.Set[*Workload]
 	// Groups may have a new status.
 	Groups sets.Set[gang.Key]
-	// Rules means that a queue or a namespace changed, so any work may have another answer.
+	// Rules means that a queue or a namespace changed, so any workload may have another answer.
 	Rules bool
 	// Charged and Refunded mean that some queue's use rose or fell.
 	Charged, Refunded bool
 }
 
-func newChanges() Changes { return Changes{Works: sets.New[*Work](), Groups: sets.New[gang.Key]()} }
+func newChanges() Changes {
+	return Changes{Workloads: sets.New[*Workload](), Groups: sets.New[gang.Key]()}
+}
 
-// New returns an empty ledger. deviceClasses names resources for DRA classes that have none.
-func New(deviceClasses map[string]v1.ResourceName) *Ledger {
+// New returns an empty ledger.
+func New() *Ledger {
 	return &Ledger{
-		Quotas:     quota.NewTree(),
-		pods:       map[types.UID]*Pod{},
-		works:      map[gang.Key]*Work{},
-		groups:     map[gang.Key]*groupEntry{},
-		nodes:      map[string]*nodeEntry{},
-		namespaces: map[string]labels.Set{},
-		podsIn:     map[string]int{},
-		devices:    newDevices(deviceClasses),
-		leaving:    sets.New[*Pod](),
-		priorities: map[int32]int{},
-		unsettled:  sets.New[*Pod](),
-		changes:    newChanges(),
+		MembershipOf: gang.Of,
+		Quotas:       quota.NewTree(),
+		pods:         map[types.UID]*Pod{},
+		workloads:    map[gang.Key]*Workload{},
+		groups:       map[gang.Key]*groupEntry{},
+		nodes:        map[string]*nodeEntry{},
+		namespaces:   map[string]labels.Set{},
+		podsIn:       map[string]int{},
+		devices:      newDevices(),
+		leaving:      sets.New[*Pod](),
+		priorities:   map[int32]int{},
+		unsettled:    sets.New[*Pod](),
+		changes:      newChanges(),
 	}
 }
 
 // Settle brings charges and tallies up to date, and returns what changed.
 func (l *Ledger) Settle() Changes {
-	if l.changes.Rules = l.Quotas.Settle() || l.changes.Rules; l.changes.Rules {
+	l.changes.Rules = l.Quotas.Settle() || l.changes.Rules
+	if l.changes.Rules {
 		for _, pod := range l.pods {
 			if pod.Node != "" && !pod.recorded {
 				l.unsettled.Insert(pod)
@@ -95,19 +99,25 @@ func (l *Ledger) Settle() Changes {
 		}
 		l.unsettled = sets.New[*Pod]()
 	}
-	for work := range l.changes.Works {
-		work.count()
+	for workload := range l.changes.Workloads {
+		workload.count()
 	}
 	changes := l.changes
 	l.changes = newChanges()
 	return changes
 }
 
+// Settled reports whether Settle has nothing to apply or to return.
+func (l *Ledger) Settled() bool {
+	c := &l.changes
+	return l.Quotas.Settled() && l.unsettled.Len() == 0 && c.Workloads.Len() == 0 && c.Groups.Len() == 0 && !c.Rules && !c.Charged && !c.Refunded
+}
+
 // Pod returns the pod, or nil.
 func (l *Ledger) Pod(uid types.UID) *Pod { return l.pods[uid] }
 
-// Works yields every gang and lone pod, in no order.
-func (l *Ledger) Works() iter.Seq[*Work] { return maps.Values(l.works) }
+// Workloads yields every gang and lone pod, in no order.
+func (l *Ledger) Workloads() iter.Seq[*Workload] { return maps.Values(l.workloads) }
 
 // Leaving yields the pods that still have a node but are on their way out.
 func (l *Ledger) Leaving() iter.Seq[*Pod] { return maps.Keys(l.leaving) }
@@ -128,14 +138,14 @@ func (l *Ledger) Stranded() iter.Seq[*Pod] {
 	}
 }
 
-// AnyBelow reports whether a pod of a lower priority has a node.
-func (l *Ledger) AnyBelow(priority int32) bool {
-	for other := range l.priorities {
-		if other < priority {
-			return true
+// LowestPriority is that of the pods that have a node. It is false if none has.
+func (l *Ledger) LowestPriority() (lowest int32, found bool) {
+	for priority := range l.priorities {
+		if !found || priority < lowest {
+			lowest, found = priority, true
 		}
 	}
-	return false
+	return lowest, found
 }
 
 // SetNode notes a node's labels, which decide flavors, and its size.

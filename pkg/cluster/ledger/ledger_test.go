@@ -24,7 +24,8 @@ func newPod(name string, options ...with.PodOption) *v1.Pod {
 }
 
 func newLedger(queues ...*v1alpha1.Queue) *Ledger {
-	l := New(map[string]v1.ResourceName{"gpu": with.GPU})
+	l := New()
+	_ = l.ChargeDeviceClassAs("gpu", with.GPU) // the first name of a class cannot fail
 	l.SetNamespace(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceDefault}})
 	for _, queue := range queues {
 		l.Quotas.Set(quota.FromQueue(queue))
@@ -57,12 +58,12 @@ func TestChargeCannotBeDodgedOrForged(t *testing.T) {
 
 func TestAGangIsInOneQueue(t *testing.T) {
 	l := newLedger(with.NewQueue("a"), with.NewQueue("b"))
-	work := l.SetPod(newPod("first", with.Gang("g"), with.Queue("a"))).Work
+	workload := l.SetPod(newPod("first", with.Gang("g"), with.Queue("a"))).Workload
 	l.SetPod(newPod("second", with.Gang("g")))
-	assert.Equal(t, Admission{Queue: "a"}, l.Admit(work))
+	assert.Equal(t, Admission{Queue: "a"}, l.Admit(workload))
 	l.SetPod(newPod("third", with.Gang("g"), with.Queue("b")))
-	assert.Contains(t, l.Admit(work).Refusal, `both queue "a" and queue "b"`)
-	assert.True(t, l.Admit(l.SetPod(newPod("early", with.Namespace("unseen"))).Work).Unknown)
+	assert.Contains(t, l.Admit(workload).Refusal, `both queue "a" and queue "b"`)
+	assert.True(t, l.Admit(l.SetPod(newPod("early", with.Namespace("unseen"))).Workload).Unknown)
 }
 
 func TestAClaimIsChargedOnceWhileAnyPodUsesIt(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
+	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/quota"
@@ -17,8 +18,8 @@ import (
 // Pod is the ledger's record of a pod. Others may write only the last block of fields.
 type Pod struct {
 	gang.Member
-	// Work is nil only for a finished pod that is in no gang.
-	Work     *Work
+	// Workload is nil only for a finished pod that is in no gang.
+	Workload *Workload
 	Requests amount.Amounts
 	// Node is where the pod is bound or being bound. Bound means that the API server has confirmed it.
 	Node  string
@@ -26,7 +27,8 @@ type Pod struct {
 	// Revision rises when something that may decide where the pod can go changes.
 	Revision int
 
-	gated, evicting bool
+	gated    bool
+	eviction Eviction
 	// finished and deleted come from the watch of finished pods, which may be ahead of the scheduler's.
 	finished, deleted bool
 	// named is the queue that the pod was first seen in on its node. recorded means that muster bound it there.
@@ -39,17 +41,35 @@ type Pod struct {
 	Lineage *Lineage
 	// SpareUntil keeps a pod that could not be evicted out of plans.
 	SpareUntil time.Time
-	// Pursued means that it is being evicted, but that its deletion keeps failing.
-	Pursued bool
-	// EvictedFor is the work that it makes room for, or nil.
-	EvictedFor *Work
+	// EvictedFor is the workload that it makes room for, or nil.
+	EvictedFor *Workload
 }
 
 // Priority returns the pod's priority.
 func (p *Pod) Priority() int32 { return corev1helpers.PodPriority(p.Object) }
 
-// Evicting reports whether muster has decided to evict the pod.
-func (p *Pod) Evicting() bool { return p.evicting }
+// StartedAt is when the pod began to run, or else when it was bound. It is false for a pod that is not bound yet.
+func (p *Pod) StartedAt() (time.Time, bool) {
+	if started := p.Object.Status.StartTime; started != nil {
+		return started.Time, true
+	}
+	return gang.BoundAt(p.Object)
+}
+
+// Eviction is how far muster has got with evicting a pod.
+type Eviction int
+
+const (
+	// NotEvicted pods are left alone by muster.
+	NotEvicted Eviction = iota
+	// Evicting pods count as leaving from the decision on.
+	Evicting
+	// EvictionStuck pods must go with their gang, but their deletion keeps failing. No plan counts on their room.
+	EvictionStuck
+)
+
+// Eviction says whether muster has decided to evict the pod.
+func (p *Pod) Eviction() Eviction { return p.eviction }
 
 // SetPod adds or updates a pod that has not finished.
 func (l *Ledger) SetPod(object *v1.Pod) *Pod {
@@ -92,10 +112,23 @@ func (l *Ledger) newPod(object *v1.Pod) *Pod {
 func differs(old, updated *v1.Pod) bool {
 	return old.Spec.NodeName != updated.Spec.NodeName || old.Generation != updated.Generation ||
 		(old.DeletionTimestamp == nil) != (updated.DeletionTimestamp == nil) ||
-		!maps.Equal(old.Labels, updated.Labels) || !maps.Equal(old.Annotations, updated.Annotations) ||
+		!maps.Equal(old.Labels, updated.Labels) || !sameAnnotations(old.Annotations, updated.Annotations) ||
 		len(old.Spec.SchedulingGates) != len(updated.Spec.SchedulingGates) ||
 		!equality.Semantic.DeepEqual(old.OwnerReferences, updated.OwnerReferences) ||
 		!equality.Semantic.DeepEqual(old.Status.ResourceClaimStatuses, updated.Status.ResourceClaimStatuses)
+}
+
+// sameAnnotations ignores the diagnosis, or writing it would give the pod another turn.
+func sameAnnotations(old, updated map[string]string) bool {
+	within := func(a, b map[string]string) bool {
+		for key, value := range a {
+			if other, ok := b[key]; key != v1alpha1.DiagnosisAnnotation && (!ok || other != value) {
+				return false
+			}
+		}
+		return true
+	}
+	return within(old, updated) && within(updated, old)
 }
 
 // DeletePod forgets a pod. The scheduler sees a pod that finishes as deleted,
@@ -131,7 +164,8 @@ func (l *Ledger) SetFinished(object *v1.Pod) {
 // DeleteFinished forgets a pod that SetFinished was given.
 func (l *Ledger) DeleteFinished(uid types.UID) {
 	if pod := l.pods[uid]; pod != nil && pod.finished {
-		if pod.deleted = true; pod.Node == "" {
+		pod.deleted = true
+		if pod.Node == "" {
 			l.forget(pod)
 		}
 	}
@@ -144,7 +178,8 @@ func (l *Ledger) forget(pod *Pod) {
 	l.leaving.Delete(pod)
 	l.unsettled.Delete(pod)
 	delete(l.pods, pod.Object.UID)
-	if l.podsIn[pod.Object.Namespace]--; l.podsIn[pod.Object.Namespace] == 0 {
+	l.podsIn[pod.Object.Namespace]--
+	if l.podsIn[pod.Object.Namespace] == 0 {
 		delete(l.podsIn, pod.Object.Namespace)
 	}
 	pod.Stage = gang.Finished
@@ -175,10 +210,10 @@ func (l *Ledger) SetGated(pod *Pod, gated bool) {
 	}
 }
 
-// SetEvicting counts a pod as leaving from the decision on, or takes that back.
-func (l *Ledger) SetEvicting(pod *Pod, evicting bool) {
+// SetEviction notes a decision to evict a pod, its trouble, or that it is taken back.
+func (l *Ledger) SetEviction(pod *Pod, eviction Eviction) {
 	if l.pods[pod.Object.UID] == pod {
-		pod.evicting = evicting
+		pod.eviction = eviction
 		l.restage(pod)
 	}
 }
@@ -191,11 +226,13 @@ func (l *Ledger) move(pod *Pod, node string) {
 	if pod.Node != "" {
 		l.nodes[pod.Node].pods.Delete(pod)
 		l.pruneNode(pod.Node)
-		if l.priorities[priority]--; l.priorities[priority] == 0 {
+		l.priorities[priority]--
+		if l.priorities[priority] == 0 {
 			delete(l.priorities, priority)
 		}
 	}
-	if pod.Node = node; node != "" {
+	pod.Node = node
+	if node != "" {
 		l.node(node).pods.Insert(pod)
 		l.priorities[priority]++
 	}
@@ -205,7 +242,7 @@ func (l *Ledger) restage(pod *Pod) {
 	switch {
 	case pod.finished:
 		pod.Stage = gang.Finished
-	case pod.evicting || pod.Object.DeletionTimestamp != nil:
+	case pod.eviction != NotEvicted || pod.Object.DeletionTimestamp != nil:
 		pod.Stage = gang.Leaving
 	case pod.Node != "":
 		pod.Stage = gang.Placed
@@ -220,8 +257,8 @@ func (l *Ledger) restage(pod *Pod) {
 		l.leaving.Delete(pod)
 	}
 	l.unsettled.Insert(pod)
-	if pod.Work != nil {
-		l.changes.Works.Insert(pod.Work)
+	if pod.Workload != nil {
+		l.changes.Workloads.Insert(pod.Workload)
 	}
 	l.noteGroup(pod)
 }

@@ -119,6 +119,6 @@ func TestLedgerEqualsARecountAndLeaksNothing(t *testing.T) {
 		l.DeleteNode("n0")
 		l.DeleteNode("n1")
 		require.Equal(t, []int64{0, 0, 0}, []int64{used(l, "a"), used(l, "b"), used(l, "org")})
-		require.Equal(t, make([]int, 6), []int{len(l.pods), len(l.works), len(l.groups), len(l.nodes), len(l.leaving), len(l.priorities)})
+		require.Equal(t, make([]int, 6), []int{len(l.pods), len(l.workloads), len(l.groups), len(l.nodes), len(l.leaving), len(l.priorities)})
 	})
 }

@@ -21,7 +21,8 @@ func (l *Ledger) Recount(held []*quota.Charge) (repairs int) {
 		if !pod.finished {
 			pod.Requests = amount.OfPod(pod.Object)
 		}
-		if l.recharge(pod); pod.charge != before {
+		l.recharge(pod)
+		if pod.charge != before {
 			repairs++
 		}
 		charges = append(charges, pod.charge)

@@ -11,6 +11,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"muster.dev/muster/apis/config"
+	"muster.dev/muster/apis/extension"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/packing"
 	"muster.dev/muster/pkg/policy/preference"
@@ -27,8 +28,9 @@ type plugin struct {
 }
 
 var (
-	_ fwk.PreScorePlugin = &plugin{}
-	_ fwk.ScorePlugin    = &plugin{}
+	_ extension.NodeLocal = &plugin{}
+	_ fwk.PreScorePlugin  = &plugin{}
+	_ fwk.ScorePlugin     = &plugin{}
 )
 
 // New is the plugin's factory. The plugin works in any build of kube-scheduler.
@@ -41,6 +43,9 @@ func New(_ context.Context, raw runtime.Object, _ fwk.Handle) (fwk.Plugin, error
 }
 
 func (p *plugin) Name() string { return config.GPUPacking }
+
+// ReadsOneNode implements extension.NodeLocal.
+func (p *plugin) ReadsOneNode() {}
 
 // ask is a pod as Score needs it.
 type ask struct {

@@ -10,34 +10,36 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"muster.dev/muster/apis/config"
-	"muster.dev/muster/pkg/engine"
+	"muster.dev/muster/apis/extension"
+	"muster.dev/muster/pkg/hooks"
 )
 
 type plugin struct {
-	engine *engine.Engine
+	args *config.GPUPreemptionArgs
 }
 
-var _ fwk.PostFilterPlugin = &plugin{}
+var (
+	_ hooks.PreemptionPolicy   = &plugin{}
+	_ extension.EvictionFilter = &plugin{}
+)
 
 // New is the plugin's factory.
-func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+func New(ctx context.Context, raw runtime.Object, _ fwk.Handle) (fwk.Plugin, error) {
 	args := &config.GPUPreemptionArgs{}
 	if err := config.Decode(raw, args, field.NewPath("args")); err != nil {
 		return nil, err
 	}
-	shared, err := engine.FromContext(ctx)
-	if err != nil {
+	if err := hooks.RequireHost(ctx); err != nil {
 		return nil, err
 	}
-	shared.ConfigureEvictions(handle.ProfileName(), args)
-	return &plugin{engine: shared}, nil
+	return &plugin{args: args}, nil
 }
 
 func (p *plugin) Name() string { return config.GPUPreemption }
 
-// PostFilter extends the failed plan with victims. The engine nominates every member, so the result is empty.
-func (p *plugin) PostFilter(context.Context, fwk.CycleState, *v1.Pod, fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
-	if p.engine.PlanEvictions() {
+// PostFilter looks for victims for the pod's whole workload. The scheduler nominates every member, so the result is empty.
+func (p *plugin) PostFilter(_ context.Context, state fwk.CycleState, _ *v1.Pod, _ fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
+	if hooks.SearchVictims(state) {
 		return nil, nil
 	}
 	return nil, fwk.NewStatus(fwk.Unschedulable)

@@ -10,6 +10,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"muster.dev/muster/apis/config"
+	"muster.dev/muster/apis/extension"
 	"muster.dev/muster/pkg/hooks"
 	"muster.dev/muster/pkg/policy/imagename"
 )
@@ -23,9 +24,10 @@ type Plugin struct {
 }
 
 var (
-	_ fwk.PreScorePlugin = &Plugin{}
-	_ fwk.ScorePlugin    = &Plugin{}
-	_ fwk.SignPlugin     = &Plugin{}
+	_ extension.NodeLocal = &Plugin{}
+	_ fwk.PreScorePlugin  = &Plugin{}
+	_ fwk.ScorePlugin     = &Plugin{}
+	_ fwk.SignPlugin      = &Plugin{}
 )
 
 // New builds the plugin, in muster or in any other build of kube-scheduler.
@@ -56,3 +58,6 @@ func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin
 
 // Name implements fwk.Plugin.
 func (p *Plugin) Name() string { return Name }
+
+// ReadsOneNode implements extension.NodeLocal.
+func (p *Plugin) ReadsOneNode() {}

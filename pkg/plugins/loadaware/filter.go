@@ -45,7 +45,7 @@ func (p *Plugin) Filter(_ context.Context, _ fwk.CycleState, pod *v1.Pod, node f
 	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, limit.Reason)
 }
 
-// AdmitsWithout implements host.LoadFilter.
+// AdmitsWithout implements hooks.LoadFilter.
 func (p *Plugin) AdmitsWithout(pod *v1.Pod, node fwk.NodeInfo, leaving []fwk.PodInfo) bool {
 	_, exceeded := p.exceeded(pod, node, leaving)
 	return !exceeded

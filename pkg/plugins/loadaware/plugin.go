@@ -11,6 +11,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"muster.dev/muster/apis/config"
+	"muster.dev/muster/apis/extension"
 	"muster.dev/muster/pkg/hooks"
 	"muster.dev/muster/pkg/plugins/loadaware/source"
 	"muster.dev/muster/pkg/plugins/loadaware/taint"
@@ -30,6 +31,7 @@ type Plugin struct {
 }
 
 var (
+	_ extension.NodeLocal   = &Plugin{}
 	_ fwk.PreFilterPlugin   = &Plugin{}
 	_ hooks.LoadFilter      = &Plugin{}
 	_ fwk.EnqueueExtensions = &Plugin{}
@@ -59,6 +61,9 @@ func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin
 
 // Name implements fwk.Plugin.
 func (p *Plugin) Name() string { return Name }
+
+// ReadsOneNode implements extension.NodeLocal.
+func (p *Plugin) ReadsOneNode() {}
 
 // SignPod implements fwk.SignPlugin.
 func (p *Plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *fwk.Status) {

@@ -1,8 +1,10 @@
-// Package queuecapacity keeps pods within their queues' limits.
+// Package queuecapacity orders pods by their queues, keeps them within the
+// queues' limits, and lets a queue reclaim its guarantee.
 package queuecapacity
 
 import (
 	"context"
+	"fmt"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -10,17 +12,21 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"muster.dev/muster/apis/config"
-	"muster.dev/muster/pkg/engine"
-	"muster.dev/muster/pkg/scheduler/planner/placement"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/hooks"
 )
 
-// plugin makes the engine order and limit its profile's pods by their queues.
 type plugin struct {
-	engine  *engine.Engine
+	args   *config.QueueCapacityArgs
+	ledger *ledger.Ledger
+	// devices is nil without DRA.
 	devices fwk.SharedDRAManager
 }
 
 var (
+	_ hooks.QueuePolicy     = &plugin{}
+	_ hooks.Admitter        = &plugin{}
+	_ hooks.Sorter          = &plugin{}
 	_ fwk.ReservePlugin     = &plugin{}
 	_ fwk.EnqueueExtensions = &plugin{}
 )
@@ -31,31 +37,54 @@ func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin
 	if err := config.Decode(raw, args, field.NewPath("args")); err != nil {
 		return nil, err
 	}
-	shared, err := engine.FromContext(ctx)
-	if err != nil {
+	if err := hooks.RequireHost(ctx); err != nil {
 		return nil, err
 	}
-	shared.EnableQueues(handle.ProfileName(), args)
-	return &plugin{engine: shared, devices: handle.SharedDRAManager()}, nil
+	return &plugin{args: args, devices: handle.SharedDRAManager()}, nil
 }
 
 func (p *plugin) Name() string { return config.QueueCapacity }
 
-// Reserve charges what a plan could not know: how many devices the pod's claims really got.
-func (p *plugin) Reserve(_ context.Context, state fwk.CycleState, pod *v1.Pod, _ string) *fwk.Status {
-	if p.devices == nil || len(pod.Spec.ResourceClaims) == 0 || placement.IsTrial(state) {
-		return nil
-	}
-	if err := p.engine.ChargeDevices(p.devices.ResourceClaims(), pod); err != nil {
-		return fwk.NewStatus(fwk.Unschedulable, err.Error())
+// UseLedger tells the ledger what to charge for each configured device class.
+func (p *plugin) UseLedger(shared *ledger.Ledger) error {
+	p.ledger = shared
+	for class, resource := range p.args.DeviceClasses {
+		if err := shared.ChargeDeviceClassAs(class, resource); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// Unreserve has nothing to do: the engine takes the charge back when it hears of the failure.
+// Reserve charges what a plan could not know: how many devices the pod's claims really got. It fails if that passes a limit.
+func (p *plugin) Reserve(_ context.Context, state fwk.CycleState, object *v1.Pod, _ string) *fwk.Status {
+	if p.devices == nil || len(object.Spec.ResourceClaims) == 0 || hooks.IsTrial(state) {
+		return nil
+	}
+	pod, claims := p.ledger.Pod(object.UID), p.devices.ResourceClaims()
+	if pod == nil || pod.Queue() == "" {
+		return nil
+	}
+	for _, name := range ledger.ClaimNames(object) {
+		claim, err := claims.Get(object.Namespace, name)
+		if err != nil {
+			return fwk.NewStatus(fwk.Unschedulable, err.Error())
+		}
+		p.ledger.SetClaim(claim, claims.GetPendingAllocation(claim.UID))
+	}
+	// The first charge is the pod's own, which the plan has checked.
+	for _, charge := range pod.Charges()[1:] {
+		if account, resource := p.ledger.Quotas.Overdrawn(charge); account != nil {
+			return fwk.NewStatus(fwk.Unschedulable, fmt.Sprintf("%s has too little %s for the devices that the pod claims", account, resource))
+		}
+	}
+	return nil
+}
+
+// Unreserve has nothing to do: the scheduler takes the charge back when it hears of the failure.
 func (p *plugin) Unreserve(context.Context, fwk.CycleState, *v1.Pod, string) {}
 
-// EventsToRegister has none, because the engine wakes what waits for quota itself.
+// EventsToRegister has none, because the scheduler wakes what waits for quota whenever a queue is refunded.
 func (p *plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
 	return nil, nil
 }

@@ -9,6 +9,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
+
+	"muster.dev/muster/apis/config"
 )
 
 const (
@@ -56,8 +58,48 @@ func OfPod(pod *v1.Pod) Amounts {
 // Add adds other, times a factor, and drops what becomes zero.
 func (a Amounts) Add(other Amounts, times int64) {
 	for name, value := range other {
-		if a[name] += value * times; a[name] == 0 {
+		a[name] += value * times
+		if a[name] == 0 {
 			delete(a, name)
+		}
+	}
+}
+
+// GPUs adds up the resources that count as GPUs.
+func (a Amounts) GPUs(resources config.GPUResources) (count int64) {
+	for name, value := range a {
+		// Every pod has these three, and matching names is slow.
+		if name != v1.ResourceCPU && name != v1.ResourceMemory && name != v1.ResourcePods && resources.Has(name) {
+			count += value
+		}
+	}
+	return count
+}
+
+// LeastOf returns, for each resource, the least that any count of the amounts add up to.
+func LeastOf(all []Amounts, count int) Amounts {
+	values := map[v1.ResourceName][]int64{}
+	for _, amounts := range all {
+		for name, value := range amounts {
+			values[name] = append(values[name], value)
+		}
+	}
+	least := Amounts{}
+	for name, present := range values {
+		slices.Sort(present)
+		absent := len(all) - len(present)
+		for _, value := range present[:max(0, count-absent)] {
+			least[name] = min(Ceiling, least[name]+value)
+		}
+	}
+	return least
+}
+
+// RaiseTo raises each resource to at least its value in floor.
+func (a Amounts) RaiseTo(floor Amounts) {
+	for name, value := range floor {
+		if value > a[name] {
+			a[name] = value
 		}
 	}
 }

@@ -23,8 +23,8 @@ type Group struct {
 	// Minimum is 0 if the group makes no gang.
 	Minimum      int
 	MinResources amount.Amounts
-	// TaskMinimums, if not nil, is how many of the minimum must be of each task.
-	TaskMinimums map[string]int
+	// RoleMinimums, if not nil, is how many of the minimum must be of each role.
+	RoleMinimums map[string]int
 	// Queue is named by muster's label, and VolcanoQueue by Volcano's field. See QueueOf.
 	Queue, VolcanoQueue string
 	Topology            Topology

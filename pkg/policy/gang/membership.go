@@ -80,8 +80,8 @@ type Membership struct {
 	Minimum int
 	// Problem, if not empty, says what is wrong with the pod's labels.
 	Problem string
-	// Task is the pod's role, for groups with a minimum for each.
-	Task string
+	// Role names the pod's set, where its group has a minimum for each role.
+	Role string
 	// Unpreemptable pods are evicted only for system-critical ones.
 	Unpreemptable bool
 }
@@ -133,7 +133,7 @@ func byName(pod *v1.Pod) (membership Membership, named bool) {
 		return membership, true
 	}
 	if in(ByVolcano, cmp.Or(pod.Annotations[volcanoGroup], pod.Annotations[volcanoOwnGroup])) {
-		membership.Task = cmp.Or(pod.Annotations[volcanoTask], pod.Labels[volcanoTask])
+		membership.Role = cmp.Or(pod.Annotations[volcanoTask], pod.Labels[volcanoTask])
 		membership.Unpreemptable = Unpreemptable(&pod.ObjectMeta)
 		return membership, true
 	}
@@ -152,7 +152,8 @@ func QueueOf(pod *v1.Pod, group *Group) (name string, optional bool) {
 	if group == nil {
 		group = &Group{}
 	}
-	if name = cmp.Or(pod.Labels[v1alpha1.QueueLabel], group.Queue); name != "" {
+	name = cmp.Or(pod.Labels[v1alpha1.QueueLabel], group.Queue)
+	if name != "" {
 		return name, false
 	}
 	name = cmp.Or(group.VolcanoQueue, pod.Annotations[volcanoQueue])

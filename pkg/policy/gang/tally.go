@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -41,54 +43,22 @@ type Member struct {
 	EarlierRun bool
 }
 
-// Tally is the state of a gang. A lone pod is a gang whose minimum is 1.
+// Tally is the state of a gang: its tree of pod sets, and what holds for all of them. A lone pod is a gang whose minimum is 1.
 type Tally struct {
-	Minimum                           int
-	Gated, Waiting, Placed, Succeeded int
+	PodSet
 	// Problem, if not empty, keeps the gang waiting whatever its members.
 	Problem string
+	// GroupMissing means that the problem is a group object that does not exist.
+	GroupMissing bool
 	// The gang preempts with its lowest priority, and is protected by its highest.
 	LowestPriority, HighestPriority int32
-	// Created is when the oldest unfinished member was.
-	Created  time.Time
-	Topology Topology
-	// Tasks has the tasks that have a minimum of their own.
-	Tasks map[string]*TaskTally
+	// Created is when the oldest unfinished member was created.
+	Created time.Time
 }
-
-// TaskTally is the state of one task. Need counts down from its minimum, and is negative for a surplus.
-type TaskTally struct{ Need, Waiting int }
-
-// Need is how many waiting members must be placed at once. 0 means that each may go alone.
-func (t Tally) Need() int {
-	ofTasks := 0
-	for _, task := range t.Tasks {
-		ofTasks += max(0, task.Need)
-	}
-	return max(ofTasks, -t.Surplus())
-}
-
-// Surplus is how many members may go before the gang is below its minimum.
-func (t Tally) Surplus() int { return t.Placed + t.Succeeded - t.Minimum }
 
 // Complete reports whether enough members exist to try placing them.
-func (t Tally) Complete() bool {
-	return t.Problem == "" && t.Waiting >= t.Need() && t.ShortTask() == ""
-}
-
-// ShortTask returns the first task that has too few members, or "".
-func (t Tally) ShortTask() string {
-	short := ""
-	for name, task := range t.Tasks {
-		if task.Waiting < task.Need {
-			short = min(cmp.Or(short, name), name)
-		}
-	}
-	return short
-}
-
-func (t Tally) task(member *Member) *TaskTally {
-	return cmp.Or(t.Tasks[member.Membership.Task], &TaskTally{})
+func (t *Tally) Complete() bool {
+	return t.Problem == "" && t.Waiting >= t.Need() && t.ShortChild() == nil
 }
 
 // Count tallies the members of a gang, whose group may be nil.
@@ -96,11 +66,8 @@ func Count(key Key, members iter.Seq[*Member], group *Group) Tally {
 	tally := Tally{LowestPriority: math.MaxInt32, HighestPriority: math.MinInt32}
 	if group != nil {
 		tally.Topology, tally.Problem = group.Topology, group.Problem
-		for name, minimum := range group.TaskMinimums {
-			if tally.Tasks == nil {
-				tally.Tasks = map[string]*TaskTally{}
-			}
-			tally.Tasks[name] = &TaskTally{Need: minimum}
+		for _, name := range slices.Sorted(maps.Keys(group.RoleMinimums)) {
+			tally.Children = append(tally.Children, &PodSet{Name: name, Minimum: group.RoleMinimums[name]})
 		}
 	}
 	owners := map[types.UID]bool{}
@@ -115,17 +82,11 @@ func Count(key Key, members iter.Seq[*Member], group *Group) Tally {
 				succeeded = append(succeeded, member)
 			}
 			continue
-		case Gated:
-			tally.Gated++
 		case Waiting:
-			tally.Waiting++
-			tally.task(member).Waiting++
 			// The greatest of several problems, so that the message does not vary.
 			tally.Problem = max(tally.Problem, member.Membership.Problem)
-		case Placed:
-			tally.Placed++
-			tally.task(member).Need--
 		}
+		tally.add(member)
 		owners[ownerOf(pod)] = true
 		priority := corev1helpers.PodPriority(pod)
 		tally.LowestPriority, tally.HighestPriority = min(tally.LowestPriority, priority), max(tally.HighestPriority, priority)
@@ -137,19 +98,19 @@ func Count(key Key, members iter.Seq[*Member], group *Group) Tally {
 	}
 	for _, member := range succeeded {
 		if owners[ownerOf(member.Object)] {
-			tally.Succeeded++
-			tally.task(member).Need--
+			tally.add(member)
 		}
 	}
 	switch {
 	case key.Source == Lone:
-		tally.Minimum, tally.Topology, tally.Tasks = 1, Topology{}, nil
+		tally.Minimum, tally.Topology, tally.Children = 1, Topology{}, nil
 	case tally.Minimum > 0:
 	case group != nil:
 		tally.Minimum = group.Minimum
-	default:
-		tally.Problem = cmp.Or(tally.Problem, fmt.Sprintf("its PodGroup does not exist, and its %d pods have no label %s",
-			tally.Gated+tally.Waiting+tally.Placed, v1alpha1.MinMemberLabel))
+	case tally.Problem == "":
+		tally.GroupMissing = true
+		tally.Problem = fmt.Sprintf("its PodGroup does not exist, and its %d pods have no label %s",
+			tally.Gated+tally.Waiting+tally.Placed, v1alpha1.MinMemberLabel)
 	}
 	if tally.Minimum > MaxMinimum {
 		tally.Problem = fmt.Sprintf("its PodGroup's minimum is %d, but may be at most %d", tally.Minimum, MaxMinimum)

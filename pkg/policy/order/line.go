@@ -22,8 +22,8 @@ const (
 	Started
 )
 
-// Ticket is all that decides an item's place.
-type Ticket struct {
+// SortKey is all that decides an item's place.
+type SortKey struct {
 	Queue    string
 	Priority int32
 	Standing Standing
@@ -33,18 +33,20 @@ type Ticket struct {
 	Ask amount.Amounts
 	// Optional items never block a strict queue.
 	Optional bool
+	// Strict means that the item's queue starts its items only in order.
+	Strict bool
 }
 
-func (t *Ticket) compareRank(other *Ticket) int {
+func (t *SortKey) compareRank(other *SortKey) int {
 	return cmp.Or(cmp.Compare(other.Priority, t.Priority), cmp.Compare(other.Standing, t.Standing))
 }
 
-func (t *Ticket) compareAge(other *Ticket) int {
+func (t *SortKey) compareAge(other *SortKey) int {
 	return cmp.Or(t.Created.Compare(other.Created), cmp.Compare(t.Serial, other.Serial))
 }
 
 // Before is the order inside one queue: priority, standing, then age.
-func (t *Ticket) Before(other *Ticket) bool {
+func (t *SortKey) Before(other *SortKey) bool {
 	if order := t.compareRank(other); order != 0 {
 		return order < 0
 	}
@@ -54,13 +56,13 @@ func (t *Ticket) Before(other *Ticket) bool {
 // Line has the items that wait, of which some are ready for a turn. A turn
 // costs the depth of the queue tree, times the logarithm of what waits.
 type Line[T comparable] struct {
-	entries map[T]*entry[T]
-	lanes   map[string]*lane[T]
-	contest tournament[T]
+	entries    map[T]*entry[T]
+	lanes      map[string]*lane[T]
+	tournament tournament[T]
 }
 
 type entry[T comparable] struct {
-	Ticket
+	SortKey
 	item                 T
 	readyIndex, allIndex int
 }
@@ -80,23 +82,24 @@ func (l *lane[T]) head() *entry[T] {
 
 // New returns an empty line.
 func New[T comparable](quotas *quota.Tree) *Line[T] {
-	return &Line[T]{entries: map[T]*entry[T]{}, lanes: map[string]*lane[T]{}, contest: newTournament[T](quotas)}
+	return &Line[T]{entries: map[T]*entry[T]{}, lanes: map[string]*lane[T]{}, tournament: newTournament[T](quotas)}
 }
 
-// Enter adds an item that is not ready, or gives one a new ticket.
-func (l *Line[T]) Enter(item T, ticket Ticket) {
+// Enter adds an item that is not ready, or gives one a new key.
+func (l *Line[T]) Enter(item T, key SortKey) {
 	l.Leave(item)
-	own := l.lanes[ticket.Queue]
+	own := l.lanes[key.Queue]
 	if own == nil {
 		own = &lane[T]{}
-		before := func(a, b *entry[T]) bool { return a.Before(&b.Ticket) }
+		before := func(a, b *entry[T]) bool { return a.Before(&b.SortKey) }
 		own.ready.Less, own.ready.Moved = before, func(e *entry[T], index int) { e.readyIndex = index }
 		own.all.Less, own.all.Moved = before, func(e *entry[T], index int) { e.allIndex = index }
-		l.lanes[ticket.Queue] = own
+		l.lanes[key.Queue] = own
 	}
-	e := &entry[T]{Ticket: ticket, item: item, readyIndex: -1, allIndex: -1}
+	e := &entry[T]{SortKey: key, item: item, readyIndex: -1, allIndex: -1}
 	l.entries[item] = e
-	if own.size++; !ticket.Optional {
+	own.size++
+	if !key.Optional {
 		own.all.Push(e)
 	}
 }
@@ -113,7 +116,8 @@ func (l *Line[T]) Leave(item T) {
 	if e.allIndex >= 0 {
 		own.all.Remove(e.allIndex)
 	}
-	if own.size--; own.size == 0 {
+	own.size--
+	if own.size == 0 {
 		delete(l.lanes, e.Queue)
 	}
 }
@@ -122,20 +126,20 @@ func (l *Line[T]) Leave(item T) {
 func (l *Line[T]) Ready(item T) {
 	if e := l.entries[item]; e != nil && e.readyIndex < 0 {
 		l.lanes[e.Queue].ready.Push(e)
-		l.contest.enter(e.Queue, l.lanes[e.Queue].head())
+		l.tournament.enter(e.Queue, l.lanes[e.Queue].head())
 	}
 }
 
 func (l *Line[T]) unready(e *entry[T]) {
 	if own := l.lanes[e.Queue]; e.readyIndex >= 0 {
 		own.ready.Remove(e.readyIndex)
-		l.contest.enter(e.Queue, own.head())
+		l.tournament.enter(e.Queue, own.head())
 	}
 }
 
 // Next returns the item whose turn it is. The item stays in line, but is no longer ready.
 func (l *Line[T]) Next() (item T, ok bool) {
-	best := l.contest.winner()
+	best := l.tournament.winner()
 	if best == nil {
 		return item, false
 	}

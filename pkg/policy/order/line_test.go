@@ -13,7 +13,41 @@ import (
 
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/quota"
+	"muster.dev/muster/pkg/sandbox/with"
 )
+
+// The item in "first" is the younger, so only its queue's claim can put it ahead.
+func TestWhichQueueGoesFirst(t *testing.T) {
+	type queues = map[string][]with.QueueOption
+	for name, test := range map[string]struct {
+		specs queues
+		used  map[string]int64
+	}{
+		"under its guarantee":     {queues{"first": {with.Guaranteed(10)}, "second": nil}, map[string]int64{"first": 9}},
+		"under a flavor's":        {queues{"first": {with.Flavor("h100", "model", with.Guaranteed(10))}, "second": nil}, map[string]int64{"first": 9}},
+		"less borrowed":           {queues{"first": {with.Guaranteed(10)}, "second": nil}, map[string]int64{"first": 11, "second": 2}},
+		"less for its weight":     {queues{"first": {with.Weight(3)}, "second": nil}, map[string]int64{"first": 5, "second": 2}},
+		"a weight of 0 is 1":      {queues{"first": {with.Weight(0)}, "second": nil}, map[string]int64{"first": 1, "second": 2}},
+		"its organisation's less": {queues{"first": {with.Parent("x")}, "second": {with.Parent("y")}, "x": nil, "y": nil}, map[string]int64{"first": 5, "y": 6}},
+	} {
+		tree := quota.NewTree()
+		tree.AddCapacity(amount.Amounts{with.GPU: 100}, 1)
+		for queue, options := range test.specs {
+			tree.Set(quota.FromQueue(with.NewQueue(queue, options...)))
+		}
+		for queue, gpus := range test.used {
+			tree.Add(&quota.Charge{Queue: queue, NodeLabels: map[string]string{"model": "h100"}, Amounts: amount.Amounts{with.GPU: gpus}})
+		}
+		tree.Settle()
+		line := New[string](tree)
+		for serial, queue := range []string{"second", "first"} {
+			line.Enter(queue, SortKey{Queue: queue, Serial: uint64(serial), Ask: amount.Amounts{with.GPU: 1}})
+			line.Ready(queue)
+		}
+		next, _ := line.Next()
+		assert.Equal(t, "first", next, name)
+	}
+}
 
 func TestOrderOfTurns(t *testing.T) {
 	gpu := amount.Amounts{"nvidia.com/gpu": 1}
@@ -25,14 +59,14 @@ func TestOrderOfTurns(t *testing.T) {
 	tree.Add(&quota.Charge{Queue: "busy", Amounts: gpu})
 	tree.Settle()
 	// From first to last, and each is younger than the next.
-	tickets := []Ticket{
+	keys := []SortKey{
 		{Queue: "busy", Priority: 1}, {Queue: "busy", Standing: Started}, {Standing: Holding},
 		{Queue: "owed"}, {Queue: "idle"}, {Queue: "busy"},
 	}
 	l := New[int](tree)
-	for i, ticket := range tickets {
-		ticket.Ask, ticket.Created = gpu, time.Unix(int64(-i), 0)
-		l.Enter(i, ticket)
+	for i, key := range keys {
+		key.Ask, key.Created = gpu, time.Unix(int64(-i), 0)
+		l.Enter(i, key)
 		l.Ready(i)
 	}
 	var turns []int
@@ -44,23 +78,24 @@ func TestOrderOfTurns(t *testing.T) {
 
 func TestLineAgreesWithASortedList(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		l, tickets, ready := New[int](quota.NewTree()), map[int]Ticket{}, map[int]bool{}
+		l, keys, ready := New[int](quota.NewTree()), map[int]SortKey{}, map[int]bool{}
 		item := rapid.IntRange(0, 7)
 		expect := func(counts func(int) bool, got int, ok bool) {
-			sorted := slices.SortedFunc(maps.Keys(tickets), func(a, b int) int {
-				return cmp.Or(cmp.Compare(tickets[b].Priority, tickets[a].Priority), a-b)
+			sorted := slices.SortedFunc(maps.Keys(keys), func(a, b int) int {
+				return cmp.Or(cmp.Compare(keys[b].Priority, keys[a].Priority), a-b)
 			})
 			at := slices.IndexFunc(sorted, counts)
-			if require.Equal(t, at >= 0, ok); ok {
+			require.Equal(t, at >= 0, ok)
+			if ok {
 				require.Equal(t, sorted[at], got)
 			}
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"enter": func(t *rapid.T) {
 				i := item.Draw(t, "item")
-				tickets[i], ready[i] = Ticket{Queue: rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "queue"),
+				keys[i], ready[i] = SortKey{Queue: rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "queue"),
 					Priority: rapid.Int32Range(0, 2).Draw(t, "priority"), Serial: uint64(i), Optional: rapid.Bool().Draw(t, "optional")}, false
-				l.Enter(i, tickets[i])
+				l.Enter(i, keys[i])
 			},
 			"ready": func(t *rapid.T) {
 				i := item.Draw(t, "item")
@@ -69,18 +104,19 @@ func TestLineAgreesWithASortedList(t *testing.T) {
 			},
 			"leave": func(t *rapid.T) {
 				i := item.Draw(t, "item")
-				delete(tickets, i)
+				delete(keys, i)
 				l.Leave(i)
 			},
 			"next": func(*rapid.T) {
 				got, ok := l.Next()
-				if expect(func(i int) bool { return ready[i] }, got, ok); ok {
+				expect(func(i int) bool { return ready[i] }, got, ok)
+				if ok {
 					ready[got] = false
 				}
 			},
 			"": func(*rapid.T) {
 				got, ok := l.First("a")
-				expect(func(i int) bool { return tickets[i].Queue == "a" && !tickets[i].Optional }, got, ok)
+				expect(func(i int) bool { return keys[i].Queue == "a" && !keys[i].Optional }, got, ok)
 			},
 		})
 	})

@@ -39,7 +39,8 @@ func (t *tournament[T]) enter(queue string, head *entry[T]) {
 	if t.heads[queue] == head {
 		return
 	}
-	if t.heads[queue], t.stale[queue] = head, true; head == nil {
+	t.heads[queue], t.stale[queue] = head, true
+	if head == nil {
 		delete(t.heads, queue)
 	}
 }
@@ -87,8 +88,9 @@ func (t *tournament[T]) replay(b *bracket[T]) {
 		b.parent.children.Remove(b.index)
 	}
 	// A bracket's own work has no share against its children, so it meets their winner by age.
-	if b.winner = t.heads[b.name]; b.children.Len() > 0 {
-		if below := b.children.Top().winner; b.winner == nil || below.Before(&b.winner.Ticket) {
+	b.winner = t.heads[b.name]
+	if b.children.Len() > 0 {
+		if below := b.children.Top().winner; b.winner == nil || below.Before(&b.winner.SortKey) {
 			b.winner = below
 		}
 	}
@@ -102,5 +104,5 @@ func (t *tournament[T]) replay(b *bracket[T]) {
 }
 
 func (b *bracket[T]) before(other *bracket[T]) bool {
-	return cmp.Or(b.winner.compareRank(&other.winner.Ticket), b.turn.Compare(other.turn), b.winner.compareAge(&other.winner.Ticket)) < 0
+	return cmp.Or(b.winner.compareRank(&other.winner.SortKey), b.turn.Compare(other.turn), b.winner.compareAge(&other.winner.SortKey)) < 0
 }

@@ -35,14 +35,16 @@ func Score(pod, node, free Size) int64 {
 	stranded, whole := Stranded(node, after)-Stranded(node, free), free.GPUs == node.GPUs
 	var score float64
 	if pod.GPUs == 0 {
-		if score = noGPUs; whole {
+		score = noGPUs
+		if whole {
 			score -= aside
 		} else if free.GPUs == 0 {
 			score += aside
 		}
 	} else {
 		left := float64(max(0, after.GPUs))
-		if score = fullFit - looseFit*left/(left+halfLoose); whole {
+		score = fullFit - looseFit*left/(left+halfLoose)
+		if whole {
 			score -= richness * (richnessOf(node) - leastRich)
 			if left > 0 {
 				score -= breaking

@@ -34,11 +34,14 @@ func newAccount(queue *Queue, flavor string, quota Quota) *Account {
 	return &Account{Queue: queue, Flavor: flavor, Quota: quota, Used: amount.Amounts{}, Held: amount.Amounts{}}
 }
 
-func (a *Account) String() string {
-	if a.Flavor == "" {
-		return fmt.Sprintf("queue %q", a.Queue.Name)
+func (a *Account) String() string { return AccountName(a.Queue.Name, a.Flavor) }
+
+// AccountName names a queue's account as a whole, or that of one of its flavors.
+func AccountName(queue, flavor string) string {
+	if flavor == "" {
+		return fmt.Sprintf("queue %q", queue)
 	}
-	return fmt.Sprintf("flavor %q of queue %q", a.Flavor, a.Queue.Name)
+	return fmt.Sprintf("flavor %q of queue %q", flavor, queue)
 }
 
 // Add charges the queue and those above it.
@@ -155,21 +158,6 @@ func (a *Account) short(ask amount.Amounts) *Shortfall {
 // Resolved reports whether the limit now has room for what was asked, if held room yields.
 func (s Shortfall) Resolved() bool {
 	return s.Account.Used[s.Resource]-s.Account.Held[s.Resource]+s.Asked <= s.Account.Limit[s.Resource]
-}
-
-// Cause names the shortfall without the numbers that move as other pods come and go.
-func (s Shortfall) Cause() string {
-	return fmt.Sprint(s.Account, s.Resource, s.Account.Limit[s.Resource])
-}
-
-func (s Shortfall) String() string {
-	format := func(value int64) string { return amount.Format(s.Resource, value) }
-	used := format(s.Account.Used[s.Resource])
-	if held := s.Account.Held[s.Resource]; held > 0 {
-		used += fmt.Sprintf(" (%s of it held for waiting work)", format(held))
-	}
-	return fmt.Sprintf("%s is short of %s: asked %s, used %s, limit %s",
-		s.Account, s.Resource, format(s.Asked), used, format(s.Account.Limit[s.Resource]))
 }
 
 // Overdrawn returns an account that runs more than its limit of something in an added charge, or nil.

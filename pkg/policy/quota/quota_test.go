@@ -42,7 +42,7 @@ func TestLimits(t *testing.T) {
 	}, map[string]int64{"a": 3, "b": 4, "closed": 1})
 	a := tree.Queue("a")
 	assert.Nil(t, a.Short(gpus(3)))
-	assert.Equal(t, `queue "org" is short of nvidia.com/gpu: asked 4, used 7, limit 10`, a.Short(gpus(4)).String())
+	assert.Equal(t, &Shortfall{Account: tree.Queue("org").Total, Resource: with.GPU, Asked: 4}, a.Short(gpus(4)))
 	assert.Nil(t, a.ShortOn(nil, gpus(2)), "other nodes are in no flavor")
 	assert.NotNil(t, tree.Queue("closed").Short(gpus(1)))
 	assert.Nil(t, tree.Queue("closed").Short(amount.Amounts{v1.ResourceCPU: 1}), "a limit binds only those who ask for its resource")
@@ -52,7 +52,8 @@ func TestLimits(t *testing.T) {
 	tree.Add(held)
 	short := a.ShortOn(h100, gpus(1))
 	require.NotNil(t, short)
-	assert.Contains(t, short.String(), `flavor "h100" of queue "a" is short of nvidia.com/gpu: asked 1, used 4 (1 of it held`)
+	assert.Equal(t, `flavor "h100" of queue "a"`, short.Account.String())
+	assert.Equal(t, []int64{1, 4, 1}, []int64{short.Asked, short.Account.Used[with.GPU], short.Account.Held[with.GPU]})
 	assert.True(t, short.Resolved(), "held room may yield")
 	assert.True(t, tree.Remove(held))
 	assert.False(t, tree.Remove(held))
@@ -86,24 +87,6 @@ func TestProblemsStayInTheirBranch(t *testing.T) {
 	assert.False(t, tree.Settle(), "the same spec is no change")
 }
 
-func TestWhoseTurnItIs(t *testing.T) {
-	for name, test := range map[string]struct {
-		specs queues
-		used  map[string]int64
-	}{
-		"under its guarantee":     {queues{"first": {with.Guaranteed(10)}, "second": nil}, map[string]int64{"first": 9}},
-		"under a flavor's":        {queues{"first": {with.Flavor("h100", "model", with.Guaranteed(10))}, "second": nil}, map[string]int64{"first": 9}},
-		"less borrowed":           {queues{"first": {with.Guaranteed(10)}, "second": nil}, map[string]int64{"first": 11, "second": 2}},
-		"less for its weight":     {queues{"first": {with.Weight(3)}, "second": nil}, map[string]int64{"first": 5, "second": 2}},
-		"its organisation's less": {queues{"first": {with.Parent("x")}, "second": {with.Parent("y")}, "x": nil, "y": nil}, map[string]int64{"first": 5, "y": 6}},
-	} {
-		tree := treeOf(test.specs, test.used)
-		first, second := tree.Queue("first"), tree.Queue("second")
-		assert.Negative(t, tree.Compare(first, second, gpus(1), gpus(1)), name)
-		assert.Positive(t, tree.Compare(second, first, gpus(1), gpus(1)), name)
-	}
-}
-
 // "mine" lacks GPUs, and the victim holds 2 of those that "theirs" uses.
 func TestWhatMayBeTaken(t *testing.T) {
 	owed, firm := with.Guaranteed(8), func(spec *v1alpha1.QueueSpec) { spec.Reclaimable = new(false) }
@@ -125,24 +108,24 @@ func TestWhatMayBeTaken(t *testing.T) {
 		"within its flavor's":      {queues{"mine": {owed}, "theirs": {with.Flavor("h100", "model", owed)}}, 6, false, false},
 		"from no queue":            {queues{"theirs": {owed}}, 2, true, false},
 	} {
-		contest := treeOf(test.specs, map[string]int64{"theirs": test.used}).NewContest("mine")
-		stake := contest.Stake(&Charge{Queue: "theirs", NodeLabels: h100, Amounts: gpus(2)}, []v1.ResourceName{with.GPU})
-		assert.Equal(t, test.byReclaim, contest.Reclaimable(&stake), name)
-		contest.Take(&stake, 1)
-		assert.Equal(t, test.byPriority, contest.KeepsGuarantee(&stake), name)
+		tracker := treeOf(test.specs, map[string]int64{"theirs": test.used}).NewReclaimTracker("mine")
+		victimQuota := tracker.VictimQuota(&Charge{Queue: "theirs", NodeLabels: h100, Amounts: gpus(2)}, []v1.ResourceName{with.GPU})
+		assert.Equal(t, test.byReclaim, tracker.Reclaimable(&victimQuota), name)
+		tracker.Take(&victimQuota, 1)
+		assert.Equal(t, test.byPriority, tracker.KeepsGuarantee(&victimQuota), name)
 	}
 }
 
 func TestReclaimStopsAtTheGuaranteeAndIgnoresHeldRoom(t *testing.T) {
 	tree := treeOf(queues{"mine": {with.Guaranteed(8)}, "theirs": {with.Guaranteed(4)}}, map[string]int64{"theirs": 6})
 	tree.Add(&Charge{Queue: "theirs", Amounts: gpus(8), Held: true})
-	contest := tree.NewContest("mine")
-	stake := contest.Stake(&Charge{Queue: "theirs", Amounts: gpus(2)}, []v1.ResourceName{with.GPU})
-	contest.Take(&stake, 1)
-	assert.False(t, contest.Reclaimable(&stake))
-	contest.Take(&stake, -1)
-	assert.True(t, contest.Reclaimable(&stake))
+	tracker := tree.NewReclaimTracker("mine")
+	victimQuota := tracker.VictimQuota(&Charge{Queue: "theirs", Amounts: gpus(2)}, []v1.ResourceName{with.GPU})
+	tracker.Take(&victimQuota, 1)
+	assert.False(t, tracker.Reclaimable(&victimQuota))
+	tracker.Take(&victimQuota, -1)
+	assert.True(t, tracker.Reclaimable(&victimQuota))
 
-	forCPU := contest.Stake(&Charge{Queue: "theirs", Amounts: gpus(2)}, []v1.ResourceName{v1.ResourceCPU})
-	assert.False(t, contest.Reclaimable(&forCPU), "CPU is promised to nobody")
+	forCPU := tracker.VictimQuota(&Charge{Queue: "theirs", Amounts: gpus(2)}, []v1.ResourceName{v1.ResourceCPU})
+	assert.False(t, tracker.Reclaimable(&forCPU), "CPU is promised to nobody")
 }

@@ -10,22 +10,8 @@ import (
 	"muster.dev/muster/pkg/policy/amount"
 )
 
-// Compare orders two queues for a turn, given what each would start: the one
-// under its guarantee first, then the one with the lower weighted dominant
-// share. It compares the two children of their lowest common ancestor, and
-// returns 0 when there are no two such.
-func (t *Tree) Compare(a, b *Queue, askA, askB amount.Amounts) int {
-	if a == nil || b == nil {
-		return 0
-	}
-	sideA, sideB := sides(a, b)
-	if len(sideA) == 0 || len(sideB) == 0 {
-		return 0
-	}
-	return t.TurnOf(sideA[len(sideA)-1], askA).Compare(t.TurnOf(sideB[len(sideB)-1], askB))
-}
-
-// Turn is a queue's claim to go before its siblings.
+// Turn is a queue's claim to go before its siblings: first the one under its
+// guarantee, then the one with the lower weighted dominant share.
 type Turn struct {
 	owed  bool
 	share float64
@@ -86,7 +72,7 @@ func (t *Tree) share(q *Queue) float64 {
 			dominant = max(dominant, float64(q.Borrowed(name))/float64(capacity))
 		}
 	}
-	return dominant / float64(max(1, q.Weight))
+	return dominant / float64(q.Weight)
 }
 
 // Borrowed is what the queue uses beyond its guarantee: the queue's own, or else its flavors'.

@@ -17,6 +17,7 @@ type Spec struct {
 	// Origin is the object that declares it. Of several for one name, the least holds.
 	Origin string
 	Quota
+	// Weight is raised to 1 as the spec enters a Tree.
 	Weight      int64
 	Reclaimable bool
 	Strict      bool
@@ -60,7 +61,7 @@ func FromQueue(queue *v1alpha1.Queue) Spec {
 		Name:        queue.Name,
 		Parent:      queue.Spec.Parent,
 		Quota:       quota(queue.Spec.Quota),
-		Weight:      max(1, int64(ptr.Deref(queue.Spec.Weight, 1))),
+		Weight:      int64(ptr.Deref(queue.Spec.Weight, 1)),
 		Reclaimable: ptr.Deref(queue.Spec.Reclaimable, true),
 		Strict:      queue.Spec.Policy == v1alpha1.StrictFIFO,
 	}

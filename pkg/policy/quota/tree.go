@@ -61,6 +61,7 @@ func NewTree() *Tree {
 
 // Set adds or changes a queue, from the next Settle on.
 func (t *Tree) Set(spec Spec) {
+	spec.Weight = max(1, spec.Weight)
 	key := declaration{spec.Name, spec.Origin}
 	if old, ok := t.specs[key]; !ok || !reflect.DeepEqual(old, spec) {
 		t.specs[key], t.edited = spec, true
@@ -95,6 +96,9 @@ func (q *Queue) Path() []*Queue { return q.path }
 func (q *Queue) Admits(namespace labels.Set) bool {
 	return q.Namespaces == nil || q.Namespaces.Matches(namespace)
 }
+
+// Settled is false while there are edits for Settle to apply.
+func (t *Tree) Settled() bool { return !t.edited }
 
 // Settle applies the edits since the last call, recounts, and reports whether there were any.
 func (t *Tree) Settle() bool {

@@ -113,7 +113,8 @@ func judge(problem *Problem, victims []int) (Cost, bool) {
 		cost.Priority, cost.GPUs, cost.GPUSeconds, cost.Pods = max(cost.Priority, int64(pod.Priority)), cost.GPUs+pod.GPUs, cost.GPUSeconds+pod.GPUSeconds, cost.Pods+1
 		refunded += int64(len(pod.Quotas)) * pod.Refund[0]
 		for _, budget := range pod.Budgets {
-			if budgets[budget]--; budgets[budget] < 0 {
+			budgets[budget]--
+			if budgets[budget] < 0 {
 				cost.Violations++
 			}
 		}

@@ -105,7 +105,7 @@ func (s *state) estimate(index int) Cost {
 		return Cost{Priority: NoPriority, Holds: 1}
 	}
 	count := int64(1)
-	if s.fells(index) {
+	if s.breaksGang(index) {
 		count = int64(max(1, len(s.podsOf[pod.Gang])-s.gangLoss[pod.Gang]))
 	}
 	cost := Cost{Priority: max(s.floor, int64(pod.Priority)), GPUs: count * pod.GPUs, GPUSeconds: count * pod.GPUSeconds, Pods: count}
@@ -142,9 +142,9 @@ func (s *state) quotaDeficit(quota, resource int, want int64) deficit {
 	}}
 }
 
-// reprieve evicts all that may go from the node, then puts back, dearest first,
+// findBlockers evicts all that may go from the node, then puts back, dearest first,
 // each pod that the member does not need gone. It finds blockers that arithmetic cannot see.
-func (s *state) reprieve(shape, node int) *choice {
+func (s *state) findBlockers(shape, node int) *choice {
 	start, before := len(s.evicted), s.sums
 	defer s.rollback(start)
 	pods := slices.DeleteFunc(slices.Clone(s.podsOn[node]), func(pod int) bool { return s.isOut[pod] })

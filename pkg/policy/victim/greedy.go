@@ -38,7 +38,8 @@ func (s *state) placeShape(shape int) bool {
 	latest := make(map[int]*offer, len(ranks))
 	round := 0
 	bid := func(node int, filtered bool) {
-		if latest[node] = s.offer(shape, node, remaining, ranks, filtered); latest[node] != nil {
+		latest[node] = s.offer(shape, node, remaining, ranks, filtered)
+		if latest[node] != nil {
 			latest[node].round = round
 			offers.Push(latest[node])
 		}
@@ -87,7 +88,7 @@ func (s *state) offer(shape, node, remaining int, ranks map[int]int, filtered bo
 	var best *choice
 	if filtered {
 		accept := func() bool { return s.admits(shape, node) }
-		best = s.cheapest(deficits, s.podsOn[node], accept, s.reprieve(shape, node))
+		best = s.cheapest(deficits, s.podsOn[node], accept, s.findBlockers(shape, node))
 	} else {
 		best = s.cheapest(deficits, s.podsOn[node], nil, nil)
 	}

@@ -52,10 +52,10 @@ type Pod struct {
 	Budgets       []int
 	// Gang is NoGang, or the gang that falls when it loses more than its surplus.
 	Gang int
-	// Vital means that the gang falls with this member, whatever its surplus.
-	Vital    bool
-	Priority int32
-	GPUs     int64
+	// Essential means that the gang falls with this member, whatever its surplus.
+	Essential bool
+	Priority  int32
+	GPUs      int64
 	// GPUSeconds is the work that would be lost.
 	GPUSeconds int64
 	// Held marks room that is only held: taking it disturbs nothing.

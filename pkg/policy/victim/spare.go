@@ -17,11 +17,11 @@ func (s *state) spare(placements []Placement) []Placement {
 			var found []Placement
 			switch gang := s.Pods[pod].Gang; {
 			case !s.isOut[pod]:
-			case !s.fallen(gang):
+			case !s.broken(gang):
 				found = s.tryWithout([]int{pod})
 			case !triedGangs[gang]:
 				triedGangs[gang] = true
-				found = s.revive(gang)
+				found = s.restoreGang(gang)
 			}
 			if found != nil {
 				placements = found
@@ -33,8 +33,8 @@ func (s *state) spare(placements []Placement) []Placement {
 	return placements
 }
 
-func (s *state) fallen(gang int) bool {
-	return gang != NoGang && (s.vitalLoss[gang] > 0 || s.gangLoss[gang] > s.Gangs[gang].Surplus)
+func (s *state) broken(gang int) bool {
+	return gang != NoGang && (s.essentialLoss[gang] > 0 || s.gangLoss[gang] > s.Gangs[gang].Surplus)
 }
 
 // saving is about what putting a victim back would save.
@@ -44,7 +44,7 @@ func (s *state) saving(index int) Cost {
 		return Cost{Priority: NoPriority}
 	}
 	count := int64(1)
-	if s.fallen(pod.Gang) {
+	if s.broken(pod.Gang) {
 		count = int64(s.gangLoss[pod.Gang])
 	}
 	cost := Cost{Priority: int64(pod.Priority), GPUs: count * pod.GPUs, GPUSeconds: count * pod.GPUSeconds, Pods: count}
@@ -56,8 +56,8 @@ func (s *state) saving(index int) Cost {
 	return cost
 }
 
-// revive puts a fallen gang back, if the members fit with no more than its surplus gone.
-func (s *state) revive(gang int) []Placement {
+// restoreGang puts a fallen gang back, if the members fit with no more than its surplus gone.
+func (s *state) restoreGang(gang int) []Placement {
 	if found := s.tryWithout(s.podsOf[gang]); found != nil || s.Gangs[gang].Surplus <= 0 {
 		return found
 	}
@@ -67,11 +67,14 @@ func (s *state) revive(gang int) []Placement {
 	for _, pod := range s.podsOf[gang] {
 		if found := s.tryWithout([]int{pod}); found != nil {
 			placements = found
-		} else if needed++; needed > s.Gangs[gang].Surplus {
+			continue
+		}
+		needed++
+		if needed > s.Gangs[gang].Surplus {
 			break
 		}
 	}
-	if s.fallen(gang) {
+	if s.broken(gang) {
 		s.rollback(0)
 		s.force(before)
 		return nil
@@ -105,7 +108,8 @@ func (s *state) fit(filtered bool) []Placement {
 		remaining := shape.Count
 		s.effort += len(shape.Nodes)
 		for _, node := range shape.Nodes {
-			if remaining -= s.fill(index, node, remaining, filtered); remaining == 0 {
+			remaining -= s.fill(index, node, remaining, filtered)
+			if remaining == 0 {
 				break
 			}
 		}

@@ -9,9 +9,9 @@ type state struct {
 
 	free, headroom []Vector
 	budgets        []int
-	// gangLoss counts each gang's victims, and vitalLoss the vital ones.
-	gangLoss, vitalLoss []int
-	isOut               []bool
+	// gangLoss counts each gang's victims, and essentialLoss the vital ones.
+	gangLoss, essentialLoss []int
+	isOut                   []bool
 	// evicted is in the order that the rules allowed.
 	evicted []int
 	placed  []Placement
@@ -30,14 +30,14 @@ type state struct {
 
 func newState(problem *Problem) *state {
 	s := &state{
-		Problem:   problem,
-		podsOn:    make([][]int, len(problem.Nodes)),
-		podsOf:    make([][]int, len(problem.Gangs)),
-		budgets:   slices.Clone(problem.Budgets),
-		gangLoss:  make([]int, len(problem.Gangs)),
-		vitalLoss: make([]int, len(problem.Gangs)),
-		isOut:     make([]bool, len(problem.Pods)),
-		floor:     NoPriority,
+		Problem:       problem,
+		podsOn:        make([][]int, len(problem.Nodes)),
+		podsOf:        make([][]int, len(problem.Gangs)),
+		budgets:       slices.Clone(problem.Budgets),
+		gangLoss:      make([]int, len(problem.Gangs)),
+		essentialLoss: make([]int, len(problem.Gangs)),
+		isOut:         make([]bool, len(problem.Pods)),
+		floor:         NoPriority,
 	}
 	for _, node := range problem.Nodes {
 		s.free = append(s.free, slices.Clone(node.Free))
@@ -85,8 +85,8 @@ func (s *state) move(index int, direction int64) {
 	}
 	if pod.Gang != NoGang {
 		s.gangLoss[pod.Gang] += int(direction)
-		if pod.Vital {
-			s.vitalLoss[pod.Gang] += int(direction)
+		if pod.Essential {
+			s.essentialLoss[pod.Gang] += int(direction)
 		}
 	}
 	for _, budget := range pod.Budgets {
@@ -104,16 +104,16 @@ func (s *state) move(index int, direction int64) {
 	s.Rules.Moved(index, direction)
 }
 
-// fells reports whether evicting the pod next would take its gang with it.
-func (s *state) fells(index int) bool {
+// breaksGang reports whether evicting the pod next would take its gang with it.
+func (s *state) breaksGang(index int) bool {
 	pod := &s.Pods[index]
-	return pod.Gang != NoGang && (pod.Vital || s.gangLoss[pod.Gang] >= s.Gangs[pod.Gang].Surplus)
+	return pod.Gang != NoGang && (pod.Essential || s.gangLoss[pod.Gang] >= s.Gangs[pod.Gang].Surplus)
 }
 
 // take evicts a pod, and its gang if that has no surplus left. It reports whether that is allowed.
 func (s *state) take(index int) bool {
 	unit := []int{index}
-	if gang := s.Pods[index].Gang; s.fells(index) {
+	if gang := s.Pods[index].Gang; s.breaksGang(index) {
 		if s.Gangs[gang].Protected {
 			return false
 		}

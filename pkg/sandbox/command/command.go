@@ -71,7 +71,8 @@ until nothing changes, and reports what was placed, evicted and left waiting.`,
 		},
 		SilenceUsage: true, SilenceErrors: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if whatIf.files = append(whatIf.files, args...); len(whatIf.files) > 0 {
+			whatIf.files = append(whatIf.files, args...)
+			if len(whatIf.files) > 0 {
 				return from(cmd, whatIf, options.configFile)
 			}
 			return up(cmd.Context(), cmd.OutOrStdout(), options)

@@ -148,7 +148,8 @@ func parseFlags(ctx context.Context, listener net.Listener, flags []string) (opt
 func (p *Plane) waitUntilReady(ctx context.Context) error {
 	var last error
 	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, readyTimeout, true, func(ctx context.Context) (bool, error) {
-		if last = p.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); last == nil {
+		last = p.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+		if last == nil {
 			_, last = p.Client.CoreV1().Namespaces().Get(ctx, metav1.NamespaceDefault, metav1.GetOptions{})
 		}
 		return last == nil, nil

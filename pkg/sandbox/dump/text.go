@@ -71,7 +71,8 @@ func chunks(text []byte) iter.Seq2[int, []byte] {
 				if !yield(startLine, text[start:offset]) {
 					return
 				}
-				if start, startLine, versioned = offset, number, false; separator {
+				start, startLine, versioned = offset, number, false
+				if separator {
 					start += len("---")
 				}
 			}
@@ -94,7 +95,8 @@ func decodeChunk(chunk []byte, linesBefore int) ([]json.RawMessage, error) {
 	var jsonErr error
 	if len(trimmed) > 0 && (trimmed[0] == '{' || trimmed[0] == '[') {
 		// What is not JSON from its first value on may be YAML in flow style.
-		if values, jsonErr = decodeJSON(chunk, linesBefore); jsonErr == nil || len(values) > 0 {
+		values, jsonErr = decodeJSON(chunk, linesBefore)
+		if jsonErr == nil || len(values) > 0 {
 			return values, jsonErr
 		}
 	}

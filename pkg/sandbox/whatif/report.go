@@ -36,8 +36,8 @@ type Report struct {
 type Placement struct {
 	Pod  string `json:"pod"`
 	Node string `json:"node"`
-	// Work is its gang, or the pod itself.
-	Work string `json:"work"`
+	// Workload is its gang, or the pod itself.
+	Workload string `json:"work"`
 }
 
 // Eviction is a pod that lost its node.
@@ -77,7 +77,7 @@ func (r *run) report(ctx context.Context, before []*v1.Pod, skipped map[string]i
 	}
 	for _, object := range after.Pods {
 		if pod := after.Ledger.Pod(object.UID); pod != nil && pod.Stage == gang.Placed && !wasBound.Has(object.UID) {
-			report.Placed = append(report.Placed, Placement{Pod: klog.KObj(object).String(), Node: pod.Node, Work: snapshot.Name(pod.Work)})
+			report.Placed = append(report.Placed, Placement{Pod: klog.KObj(object).String(), Node: pod.Node, Workload: pod.Workload.String()})
 		} else if owner := metav1.GetControllerOf(object); owner != nil && object.Spec.NodeName == "" {
 			waitingOwners.Insert(owner.UID)
 		}
@@ -88,13 +88,14 @@ func (r *run) report(ctx context.Context, before []*v1.Pod, skipped map[string]i
 		}
 	}
 	addWait := func(subject string, pods int, answer *why.Answer) {
-		if answer.Subject, answer.Waited = subject, ""; answer.State == why.Waiting {
+		answer.Subject, answer.Waited = subject, ""
+		if answer.State == why.Waiting {
 			report.Waiting = append(report.Waiting, Wait{pods, answer})
 		}
 	}
-	for work := range after.Ledger.Works() {
-		if pods := work.Tally.Waiting + work.Tally.Gated; pods > 0 {
-			addWait(snapshot.Name(work), pods, explainer.Work(work))
+	for workload := range after.Ledger.Workloads() {
+		if pods := workload.Tally.Waiting + workload.Tally.Gated; pods > 0 {
+			addWait(workload.String(), pods, explainer.Workload(workload))
 		}
 	}
 	for _, job := range jobs {
@@ -117,11 +118,11 @@ func (r *Report) Print(p *term.Printer) {
 
 	nodes := map[string][]string{}
 	for _, placed := range r.Placed {
-		nodes[placed.Work] = append(nodes[placed.Work], placed.Node)
+		nodes[placed.Workload] = append(nodes[placed.Workload], placed.Node)
 	}
 	table := term.NewTable("PLACED", "PODS", "NODES")
-	for _, work := range slices.Sorted(maps.Keys(nodes)) {
-		table.Add(term.Text(work), term.Text(fmt.Sprint(len(nodes[work]))), term.Text(term.List(sets.List(sets.New(nodes[work]...)))))
+	for _, workload := range slices.Sorted(maps.Keys(nodes)) {
+		table.Add(term.Text(workload), term.Text(fmt.Sprint(len(nodes[workload]))), term.Text(term.List(sets.List(sets.New(nodes[workload]...)))))
 	}
 	section(p, table, len(nodes))
 

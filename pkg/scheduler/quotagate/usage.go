@@ -112,7 +112,8 @@ func (g *Gate) Shortage(namespace string, request v1.ResourceList) string {
 			if total.IsZero() {
 				continue
 			}
-			if total.Add(used); total.Cmp(hard) <= 0 {
+			total.Add(used)
+			if total.Cmp(hard) <= 0 {
 				continue
 			}
 			phrase := fmt.Sprintf("ResourceQuota %s has no room for another pod: %s of %s %s used", quota.Name, &used, &hard, name)

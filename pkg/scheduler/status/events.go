@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -21,6 +20,9 @@ import (
 	"k8s.io/client-go/tools/reference"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
+
+	"muster.dev/muster/pkg/policy/diagnosis"
+	"muster.dev/muster/pkg/scheduler/traffic"
 )
 
 const (
@@ -34,13 +36,13 @@ const (
 // its own, which floods the API server when thousands of pods bind at once.
 type Events struct {
 	client  kubernetes.Interface
-	traffic *Traffic
+	traffic *traffic.Traffic
 	host    string
 	backlog chan *eventsv1.Event
 }
 
 // NewEvents returns a writer that sends nothing until Run.
-func NewEvents(client kubernetes.Interface, traffic *Traffic) *Events {
+func NewEvents(client kubernetes.Interface, traffic *traffic.Traffic) *Events {
 	host, _ := os.Hostname() // an instance without a host name is still valid
 	return &Events{client: client, traffic: traffic, host: host, backlog: make(chan *eventsv1.Event, eventBacklog)}
 }
@@ -64,7 +66,7 @@ func (e *Events) Run(ctx context.Context) {
 }
 
 func (e *Events) send(ctx context.Context, event *eventsv1.Event) {
-	yield(ctx, event.EventTime.Time, e.traffic.bindingOrEvicting)
+	e.traffic.YieldToBindsAndEvictions(ctx, event.EventTime.Time)
 	passing := func(err error) bool {
 		return ctx.Err() == nil && !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err)
 	}
@@ -104,12 +106,12 @@ func (r recorder) Eventf(regarding, related runtime.Object, kind, reason, action
 		ObjectMeta:          metav1.ObjectMeta{Name: recordutil.GenerateEventName(subject.Name, now.UnixNano()), Namespace: subject.Namespace},
 		EventTime:           metav1.NewMicroTime(now),
 		ReportingController: r.profile,
-		ReportingInstance:   truncate(r.profile+"-"+r.host, longestInstance),
+		ReportingInstance:   diagnosis.Truncate(r.profile+"-"+r.host, longestInstance),
 		Regarding:           *subject,
 		Type:                kind,
 		Reason:              reason,
 		Action:              action,
-		Note:                truncate(fmt.Sprintf(note, args...), longestNote),
+		Note:                diagnosis.Truncate(fmt.Sprintf(note, args...), longestNote),
 	}
 	if pod, ok := related.(*v1.Pod); ok && pod != nil {
 		event.Related, _ = reference.GetReference(scheme.Scheme, pod) // a pod's kind is known
@@ -119,12 +121,4 @@ func (r recorder) Eventf(regarding, related runtime.Object, kind, reason, action
 	default:
 		r.logger.V(2).Info("Dropping an event because too many wait", "event", klog.KObj(event))
 	}
-}
-
-func truncate(text string, limit int) string {
-	const ellipsis = " ..."
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit-len(ellipsis)], "") + ellipsis
 }

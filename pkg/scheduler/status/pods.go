@@ -3,8 +3,6 @@ package status
 import (
 	"context"
 	"encoding/json"
-	"regexp"
-	"slices"
 	"sync"
 	"time"
 
@@ -20,29 +18,38 @@ import (
 	"k8s.io/client-go/util/retry"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+
+	"muster.dev/muster/apis/v1alpha1"
+	"muster.dev/muster/pkg/policy/diagnosis"
+	"muster.dev/muster/pkg/scheduler/traffic"
 )
 
 const (
-	podWorkers     = 8
-	flushWorkers   = 16
-	longestMessage = 4096
+	podWorkers   = 8
+	flushWorkers = 16
 )
 
 // Waiting is what a waiting pod's status should say.
 type Waiting struct {
-	Reason, Message string
-	// Cause is the message without what moves while the cause stays. The message is rewritten only when it changes.
-	Cause string
+	diagnosis.Status
+	// identity is the diagnosis less its moving numbers. The status is rewritten only when it changes.
+	identity string
 	// Nominated is a node that is held for the pod, or empty.
 	Nominated string
 }
 
-// Pods keeps waiting pods' PodScheduled conditions and nominations.
+// NewWaiting renders a diagnosis, once for any number of pods.
+func NewWaiting(d *diagnosis.Diagnosis) Waiting {
+	return Waiting{Status: d.Status(), identity: d.Identity()}
+}
+
+// Pods keeps waiting pods' PodScheduled conditions, diagnoses and nominations.
 type Pods struct {
 	client  kubernetes.Interface
 	lister  corelisters.PodLister
 	events  *Events
-	traffic *Traffic
+	traffic *traffic.Traffic
 	queue   workqueue.TypedRateLimitingInterface[types.UID]
 
 	mutex   sync.Mutex
@@ -59,12 +66,10 @@ type podEntry struct {
 
 	wanted Waiting
 	asked  time.Time
-	// inherited means that the pod's present message may be an earlier leader's for the same cause.
-	inherited bool
 }
 
 // NewPods returns a writer that writes nothing until Run, and ends with ctx.
-func NewPods(ctx context.Context, client kubernetes.Interface, lister corelisters.PodLister, events *Events, traffic *Traffic) *Pods {
+func NewPods(ctx context.Context, client kubernetes.Interface, lister corelisters.PodLister, events *Events, traffic *traffic.Traffic) *Pods {
 	return &Pods{client: client, lister: lister, events: events, traffic: traffic, queue: newRetryQueue[types.UID](ctx), entries: map[types.UID]*podEntry{}}
 }
 
@@ -76,12 +81,18 @@ func (p *Pods) Set(pod *v1.Pod, waiting Waiting) {
 	if !known {
 		entry = &podEntry{latest: pod}
 		p.entries[pod.UID] = entry
-	} else if last := entry.wanted; last.Reason == waiting.Reason && last.Cause == waiting.Cause && last.Nominated == waiting.Nominated {
+	} else if last := entry.wanted; last.identity == waiting.identity && last.Nominated == waiting.Nominated {
 		return
 	}
-	waiting.Message = truncate(waiting.Message, longestMessage)
-	entry.wanted, entry.asked, entry.inherited = waiting, time.Now(), !known
+	entry.wanted, entry.asked = waiting, time.Now()
 	p.queue.Add(pod.UID)
+}
+
+// MayHaveDiagnosis reports whether the pod has the annotation, or a write of it may be on its way.
+func (p *Pods) MayHaveDiagnosis(pod *v1.Pod) bool {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return p.entries[pod.UID] != nil || pod.Annotations[v1alpha1.DiagnosisAnnotation] != ""
 }
 
 // Forget drops a pod that is bound or gone.
@@ -115,26 +126,27 @@ func (p *Pods) Flush(ctx context.Context, uids []types.UID) error {
 	return group.Wait()
 }
 
-func (p *Pods) read(uid types.UID) (entry *podEntry, wanted Waiting, asked time.Time, inherited bool) {
+func (p *Pods) read(uid types.UID) (entry *podEntry, wanted Waiting, asked time.Time) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	if entry = p.entries[uid]; entry == nil {
-		return nil, Waiting{}, time.Time{}, false
+	entry = p.entries[uid]
+	if entry == nil {
+		return nil, Waiting{}, time.Time{}
 	}
-	return entry, entry.wanted, entry.asked, entry.inherited
+	return entry, entry.wanted, entry.asked
 }
 
 func (p *Pods) write(ctx context.Context, uid types.UID, yielding bool) error {
-	entry, _, asked, _ := p.read(uid)
+	entry, _, asked := p.read(uid)
 	if entry == nil {
 		return nil
 	}
 	if yielding {
-		yield(ctx, asked, p.traffic.binding)
+		p.traffic.YieldToBinds(ctx, asked)
 	}
 	entry.writing.Lock()
 	defer entry.writing.Unlock()
-	current, wanted, _, inherited := p.read(uid)
+	current, wanted, _ := p.read(uid)
 	pod, err := p.lister.Pods(entry.latest.Namespace).Get(entry.latest.Name)
 	if current != entry || err != nil || pod.UID != uid || pod.Spec.NodeName != "" {
 		return nil //nolint:nilerr // a pod that is not found has nothing to say
@@ -142,22 +154,14 @@ func (p *Pods) write(ctx context.Context, uid types.UID, yielding bool) error {
 	if order, err := resourceversion.CompareResourceVersion(entry.latest.ResourceVersion, pod.ResourceVersion); err == nil && order > 0 {
 		pod = entry.latest
 	}
-	condition, changed := conditionFor(pod, wanted, inherited)
-	if !changed && !entry.doubtful && pod.Status.NominatedNodeName == wanted.Nominated {
+	// What an earlier leader wrote for the same cause stays, too.
+	stored := diagnosis.Stored(pod)
+	sameCause := stored != nil && stored.Identity() == wanted.identity
+	if sameCause && !entry.doubtful && pod.Status.NominatedNodeName == wanted.Nominated {
 		return nil
 	}
-	// The version keeps a late write from marking a bound pod as unscheduled.
-	var patch struct {
-		Metadata struct {
-			ResourceVersion string `json:"resourceVersion"`
-		} `json:"metadata"`
-		Status struct {
-			Conditions []v1.PodCondition `json:"conditions"`
-			Nominated  string            `json:"nominatedNodeName"`
-		} `json:"status"`
-	}
-	patch.Metadata.ResourceVersion, patch.Status.Conditions, patch.Status.Nominated = pod.ResourceVersion, []v1.PodCondition{condition}, wanted.Nominated
-	body, err := json.Marshal(patch)
+	_, old := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
+	body, err := patchOf(pod, old, wanted)
 	if err != nil {
 		return err
 	}
@@ -168,25 +172,33 @@ func (p *Pods) write(ctx context.Context, uid types.UID, yielding bool) error {
 		entry.doubtful = entry.doubtful || !apierrors.IsConflict(err)
 		return err
 	}
-	written.ManagedFields, entry.doubtful = nil, false
-	if entry.latest = written; changed {
+	written.ManagedFields = nil
+	entry.latest, entry.doubtful = written, false
+	if !sameCause && (old == nil || old.Reason != wanted.Reason || old.Message != wanted.Message) {
 		p.events.Recorder(pod.Spec.SchedulerName).Eventf(pod, nil, v1.EventTypeWarning, "FailedScheduling", "Scheduling", "%s", wanted.Message)
 	}
 	return nil
 }
 
-// counts matches the numbers of nodes in a message, which move while its cause stays.
-var counts = regexp.MustCompile(`(0/|: |, |used )\d+`)
-
-func conditionFor(pod *v1.Pod, wanted Waiting, inherited bool) (condition v1.PodCondition, changed bool) {
-	condition = v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: wanted.Reason, Message: wanted.Message,
+// patchOf sets the condition, the diagnosis and the nomination in one request. old is the pod's condition, or nil.
+func patchOf(pod *v1.Pod, old *v1.PodCondition, wanted Waiting) ([]byte, error) {
+	condition := v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: wanted.Reason, Message: wanted.Message,
 		ObservedGeneration: pod.Generation, LastTransitionTime: metav1.Now()}
-	at := slices.IndexFunc(pod.Status.Conditions, func(old v1.PodCondition) bool { return old.Type == v1.PodScheduled })
-	if at < 0 || pod.Status.Conditions[at].Status != v1.ConditionFalse {
-		return condition, true
+	if old != nil && old.Status == v1.ConditionFalse {
+		condition.LastTransitionTime = old.LastTransitionTime
 	}
-	old := pod.Status.Conditions[at]
-	condition.LastTransitionTime = old.LastTransitionTime
-	same := old.Message == wanted.Message || inherited && counts.ReplaceAllString(old.Message, "") == counts.ReplaceAllString(wanted.Message, "")
-	return condition, old.Reason != wanted.Reason || !same
+	var patch struct {
+		Metadata struct {
+			// The version keeps a late write from marking a bound pod as unscheduled.
+			ResourceVersion string            `json:"resourceVersion"`
+			Annotations     map[string]string `json:"annotations"`
+		} `json:"metadata"`
+		Status struct {
+			Conditions []v1.PodCondition `json:"conditions"`
+			Nominated  string            `json:"nominatedNodeName"`
+		} `json:"status"`
+	}
+	patch.Metadata.ResourceVersion, patch.Metadata.Annotations = pod.ResourceVersion, map[string]string{v1alpha1.DiagnosisAnnotation: wanted.Annotation}
+	patch.Status.Conditions, patch.Status.Nominated = []v1.PodCondition{condition}, wanted.Nominated
+	return json.Marshal(patch)
 }

@@ -54,7 +54,8 @@ func (t tree) leastUse(a account, pods []*pod, view span) (gpus, cpus int) {
 
 func (w *world) breaksLimit(p *pod, present []*pod, view span) (fault string) {
 	for _, t := range w.trees.during(view) {
-		if fault = t.breaksLimit(p, present, view); fault == "" {
+		fault = t.breaksLimit(p, present, view)
+		if fault == "" {
 			break
 		}
 	}

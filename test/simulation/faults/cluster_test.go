@@ -62,7 +62,8 @@ func (w *world) drainNode() {
 	choose(w, filter(w.nodes, (*node).exists), func(n *node) {
 		state := n.state.latest()
 		state.cordoned = !state.cordoned
-		if w.updateNode(n, state); state.cordoned {
+		w.updateNode(n, state)
+		if state.cordoned {
 			for _, p := range w.podsOn(n) {
 				w.deletePod(p)
 				w.reconcile(p.job)
@@ -142,7 +143,8 @@ func (w *world) setQueue(index, parents int) {
 		options = append(options, with.StrictFIFO())
 	}
 	object := with.NewQueue(q.name, options...)
-	if object.Spec.Reclaimable = &q.reclaimable; q.cpuLimit != none {
+	object.Spec.Reclaimable = &q.reclaimable
+	if q.cpuLimit != none {
 		limit := v1.ResourceList{v1.ResourceCPU: *resource.NewQuantity(int64(q.cpuLimit), resource.DecimalSI)}
 		maps.Copy(limit, object.Spec.Limit)
 		object.Spec.Limit = limit

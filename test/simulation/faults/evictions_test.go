@@ -11,7 +11,8 @@ func (w *world) judgeEvictions() {
 	for _, victim := range filter(w.pods, func(p *pod) bool { return p.eviction != nil }) {
 		fault := "has no DisruptionTarget condition"
 		for _, marked := range victim.marked[victim.eviction.message] {
-			if fault = w.breaksRules(victim, w.viewAt(marked, w.evictionDelay())); fault == "" {
+			fault = w.breaksRules(victim, w.viewAt(marked, w.evictionDelay()))
+			if fault == "" {
 				break
 			}
 		}
@@ -51,7 +52,8 @@ func (w *world) breaksRules(victim *pod, view span) string {
 	var fault string
 	for _, t := range w.trees.during(view) {
 		for _, on := range victim.mayRunOn(view) {
-			if fault = (contest{w, t, victim, on, view}).breaksQueueRules(); fault == "" {
+			fault = (contest{w, t, victim, on, view}).breaksQueueRules()
+			if fault == "" {
 				return ""
 			}
 		}

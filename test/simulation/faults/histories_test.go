@@ -59,7 +59,8 @@ func (w *world) play() {
 	drift := ledgerDrift(w.t)
 	defer w.locked(func() {
 		w.leader.kill()
-		if w.standby.kill(); w.t.Failed() {
+		w.standby.kill()
+		if w.t.Failed() {
 			w.printHistory()
 		}
 	})

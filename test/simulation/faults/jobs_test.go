@@ -42,7 +42,8 @@ func (w *world) addJob() {
 }
 
 func (w *world) setMinimum(j *job, minimum int) {
-	if j.minimum.set(w.now(), minimum); j.grouped {
+	j.minimum.set(w.now(), minimum)
+	if j.grouped {
 		w.apply(dialect.PodGroups, with.NewGroup(j.name, minimum))
 	}
 }
@@ -83,7 +84,8 @@ func (w *world) addPod(j *job, options ...with.PodOption) *pod {
 func (w *world) reconcile(j *job) {
 	present := func(p *pod) bool { return p.succeeded || p.ended == never && (!j.eager || p.leaving == never) }
 	for !j.ended && count(j.pods, present) < j.size {
-		if w.logf("  made %s", w.addPod(j).name); len(j.pods) == mostPods {
+		w.logf("  made %s", w.addPod(j).name)
+		if len(j.pods) == mostPods {
 			w.t.Errorf("%s is evicted in a loop", j.name)
 			j.ended = true
 		}
@@ -106,7 +108,8 @@ func (w *world) onGone(object *v1.Pod) {
 
 // terminating records a deletion that the API server took. A pod with no node goes at once.
 func (w *world) terminating(p *pod) {
-	if p.leaving = w.now(); p.bound == never {
+	p.leaving = w.now()
+	if p.bound == never {
 		p.ended = w.now()
 		w.cluster.Pods.Remove(p.name)
 	}
@@ -127,7 +130,8 @@ func (w *world) deletePod(p *pod) {
 }
 
 func (w *world) end(p *pod, phase v1.PodPhase) {
-	if p.succeeded = phase == v1.PodSucceeded; !p.succeeded {
+	p.succeeded = phase == v1.PodSucceeded
+	if !p.succeeded {
 		w.maim(p.job)
 	}
 	p.ended = w.now()
@@ -164,7 +168,8 @@ func (w *world) stopJob(j *job) {
 func (w *world) resizeJob() {
 	size, slack := 1+w.random.IntN(4), pick(w.random, 0, 0, 1)
 	choose(w, filter(w.liveJobs(), func(j *job) bool { return j.gang }), func(j *job) {
-		if j.size = size; j.grouped {
+		j.size = size
+		if j.grouped {
 			w.maim(j)
 			w.setMinimum(j, max(1, size-slack))
 		}

@@ -8,10 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/klog/v2"
-	"k8s.io/klog/v2/textlogger"
-
-	"muster.dev/muster/pkg/app"
+	"muster.dev/muster/test/simulation"
 )
 
 const (
@@ -19,15 +16,6 @@ const (
 	victimExitTimeout  = 10 * time.Second
 	// longestExit is past the grace period and victimExitTimeout, so such a victim is planned around.
 	longestExit = 50 * time.Second
-
-	configuration = `apiVersion: kubescheduler.config.k8s.io/v1
-kind: KubeSchedulerConfiguration
-profiles:
-- plugins: {multiPoint: {disabled: [{name: LoadAware}]}}
-  pluginConfig:
-  - {name: Coscheduling, args: {reserveAfter: %s, partialGangTimeout: %s}}
-  - {name: GPUPreemption, args: {minRuntime: %s, victimExitTimeout: %s}}
-`
 )
 
 // scheduler is one process, and its connection to the API server. The world's mutex guards it.
@@ -50,10 +38,13 @@ type scheduler struct {
 // startScheduler starts a standby. It retries nothing without an event, so a missed wake-up shows.
 func (w *world) startScheduler() *scheduler {
 	s := &scheduler{world: w, elected: make(chan struct{}), refusing: map[string]bool{}, blind: map[string]*span{}}
-	ctx := klog.NewContext(context.Background(), textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(s))))
-	ctx, s.cancel = context.WithCancel(ctx)
-	document := fmt.Appendf(nil, configuration, w.reserveAfter, partialGangTimeout, w.minRuntime, victimExitTimeout)
-	go func() { w.must(app.OnClients(ctx, s.client(), s.customClient(), document, 24*time.Hour)) }()
+	ctx, cancel := context.WithCancel(context.Background())
+	s.cancel = cancel
+	options := simulation.Options{Args: map[string]string{
+		"Coscheduling":  fmt.Sprintf("{reserveAfter: %s, partialGangTimeout: %s}", w.reserveAfter, partialGangTimeout),
+		"GPUPreemption": fmt.Sprintf("{minRuntime: %s, victimExitTimeout: %s}", w.minRuntime, victimExitTimeout),
+	}}
+	go func() { w.must(simulation.RunScheduler(ctx, s.client(), s.customClient(), options, s)) }()
 	return s
 }
 
@@ -71,7 +62,8 @@ func (s *scheduler) kill() {
 
 // elect gives the lease to the standby, or to a new process.
 func (w *world) elect() {
-	if w.leader, w.standby = w.standby, nil; w.leader == nil {
+	w.leader, w.standby = w.standby, nil
+	if w.leader == nil {
 		w.leader = w.startScheduler()
 	}
 	w.logf("a new scheduler leads")
@@ -99,7 +91,8 @@ func (w *world) planCrash() {
 	if !w.faulting {
 		return
 	}
-	if w.leader.writesLeft = writes; warm && w.standby == nil {
+	w.leader.writesLeft = writes
+	if warm && w.standby == nil {
 		w.logf("a standby starts")
 		w.standby = w.startScheduler()
 	}

@@ -37,7 +37,7 @@ type storageClient struct {
 	elected <-chan struct{}
 }
 
-// leaseGate keeps a standby from scheduling, by holding back one list that the engine does not read.
+// leaseGate keeps a standby from scheduling, by holding back one list that muster does not read.
 type leaseGate struct {
 	storagev1client.CSIDriverInterface
 	elected <-chan struct{}
@@ -142,7 +142,8 @@ func (r *relay) run(source watch.Interface, events chan<- watch.Event) {
 		var next delayed
 		var due <-chan time.Time
 		if len(backlog) > 0 {
-			if next = backlog[0]; time.Now().Before(next.due) {
+			next = backlog[0]
+			if time.Now().Before(next.due) {
 				due = time.After(time.Until(next.due))
 			} else {
 				out = events

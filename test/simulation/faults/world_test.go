@@ -167,7 +167,8 @@ func (w *world) apply(kind *dialect.Kind, typed metav1.Object) {
 
 func read[T any](w *world, kind *dialect.Kind, name string) (typed T) {
 	object, err := w.objects(kind).Get(w.t.Context(), name, metav1.GetOptions{})
-	if w.must(err); err == nil {
+	w.must(err)
+	if err == nil {
 		w.must(runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed))
 	}
 	return typed

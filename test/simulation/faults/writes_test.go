@@ -35,14 +35,16 @@ func (s *scheduler) write(kind, subject string, send func() error) error {
 	if s.dead {
 		return errTimeout
 	}
-	if s.writes++; s != s.leader {
+	s.writes++
+	if s != s.leader {
 		s.t.Errorf("a standby sends a %s for %s", kind, subject)
 	}
 	if !s.faulting {
 		return send()
 	}
 	if kind != otherWrite {
-		if s.writesLeft--; s.writesLeft == 0 {
+		s.writesLeft--
+		if s.writesLeft == 0 {
 			defer s.crash()
 		}
 	}
@@ -105,7 +107,8 @@ func (c podClient) Bind(ctx context.Context, binding *v1.Binding, options metav1
 		err := c.server().Bind(ctx, binding, options)
 		if err == nil {
 			c.logf("  bound %s to %s, as sent at %.3f", p.name, request.node.name, request.from.Seconds())
-			if request.worked, p.node, p.bound = true, request.node, c.now(); !p.node.exists() {
+			request.worked, p.node, p.bound = true, request.node, c.now()
+			if !p.node.exists() {
 				c.collect(p.node)
 			}
 		}

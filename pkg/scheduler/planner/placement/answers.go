@@ -41,9 +41,9 @@ type table struct {
 	refusalIndex map[string]int32
 	scaled       [][]fwk.PluginScore
 	scaledIndex  map[string]int32
-	// leader is nil until the table is used for all nodes.
-	leader  *leader
-	lastUse uint64
+	// bestNodeTree is nil until the table is used for all nodes.
+	bestNodeTree *bestNodeTree
+	lastUse      uint64
 }
 
 // answer is what the local plugins say of one version of a node.
@@ -98,8 +98,8 @@ func (c *Cluster) tableFor(p *probe) *table {
 		found = newTable()
 		a.tables[key] = found
 	}
-	if found.leader != nil && found.leader.era != c.journal.era {
-		found.leader = nil
+	if found.bestNodeTree != nil && found.bestNodeTree.epoch != c.journal.epoch {
+		found.bestNodeTree = nil
 	}
 	a.uses++
 	found.lastUse = a.uses
@@ -149,7 +149,8 @@ func (t *table) refresh(ctx context.Context, p *probe, nodes []*Node) error {
 	profile := p.profile.Framework
 	statuses, scores := make([]*fwk.Status, len(stale)), make([][]fwk.PluginScore, len(stale))
 	ask := func(i int) {
-		if statuses[i] = profile.RunFilterPlugins(ctx, p.local, p.pod, stale[i].Info); statuses[i].IsSuccess() {
+		statuses[i] = profile.RunFilterPlugins(ctx, p.local, p.pod, stale[i].Info)
+		if statuses[i].IsSuccess() {
 			scores[i], statuses[i] = profile.RunRawScorePlugins(ctx, p.local, p.pod, stale[i].Info)
 		}
 	}
@@ -166,8 +167,9 @@ func (t *table) refresh(ctx context.Context, p *probe, nodes []*Node) error {
 		}
 		old := *t.at(node)
 		*t.at(node) = t.record(p.profile, statuses[i], scores[i])
-		if t.at(node).version = node.version; t.leader != nil {
-			t.leader.replace(t, node.index, old)
+		t.at(node).version = node.version
+		if t.bestNodeTree != nil {
+			t.bestNodeTree.replace(t, node.index, old)
 		}
 	}
 	return nil
@@ -185,7 +187,7 @@ func (t *table) record(profile *Profile, status *fwk.Status, scores []fwk.Plugin
 	var key []byte
 	scaled := scores[:0]
 	for _, score := range scores {
-		if scaledScorers.Has(score.Name) {
+		if profile.ScaledScorers.Has(score.Name) {
 			scaled, key = append(scaled, score), binary.AppendVarint(key, score.Score)
 		} else {
 			result.score += score.Score * profile.weights[score.Name]

@@ -134,7 +134,8 @@ func (p *pass) best(probe *probe, nodes []*Node) (*Node, error) {
 	}
 	best := 0
 	for i, node := range nodes {
-		if scores[i].TotalScore += extra[node.Name]; scores[i].TotalScore > scores[best].TotalScore {
+		scores[i].TotalScore += extra[node.Name]
+		if scores[i].TotalScore > scores[best].TotalScore {
 			best = i
 		}
 	}

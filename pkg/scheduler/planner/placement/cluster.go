@@ -106,7 +106,8 @@ func (c *Cluster) relist(listed []fwk.NodeInfo) {
 
 func (c *Cluster) rebuild(node *Node) {
 	node.Info, node.generation = node.base, node.base.Generation
-	if c.holding.Delete(node); len(node.held) > 0 {
+	c.holding.Delete(node)
+	if len(node.held) > 0 {
 		c.holding.Insert(node)
 		node.Info = clone(node.base)
 		for _, pod := range node.held {
@@ -122,14 +123,15 @@ func (c *Cluster) touch(node *Node) {
 	c.noteChange(node)
 }
 
-// Hold keeps room on a node for a pod, against every plan. It reports whether the node exists.
-func (c *Cluster) Hold(name string, pod fwk.PodInfo) bool {
+// Hold keeps room on a node for a pod, against every plan. It implements hold.Nodes.
+func (c *Cluster) Hold(name string, pod fwk.PodInfo) (labels map[string]string, exists bool) {
 	node := c.byName[name]
-	if node != nil {
-		node.held = append(slices.Clip(node.held), pod)
-		c.rebuild(node)
+	if node == nil {
+		return nil, false
 	}
-	return node != nil
+	node.held = append(slices.Clip(node.held), pod)
+	c.rebuild(node)
+	return node.Labels(), true
 }
 
 // Release ends a Hold.
@@ -140,8 +142,13 @@ func (c *Cluster) Release(name string, pod fwk.PodInfo) {
 	}
 }
 
-// Held returns the pods that room on the node is held for.
-func (n *Node) Held() []fwk.PodInfo { return n.held }
+// HeldOn returns the pods that room on a node is held for.
+func (c *Cluster) HeldOn(name string) []fwk.PodInfo {
+	if node := c.byName[name]; node != nil {
+		return node.held
+	}
+	return nil
+}
 
 // Labels returns the node's labels.
 func (n *Node) Labels() map[string]string { return n.Info.Node().Labels }

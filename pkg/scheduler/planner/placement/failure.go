@@ -2,9 +2,7 @@ package placement
 
 import (
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -12,7 +10,6 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
-	"muster.dev/muster/apis/config"
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/policy/quota"
 )
@@ -65,31 +62,6 @@ func (f *Failure) closest(other *Failure) *Failure {
 	f.Overloaded = f.Overloaded || other.Overloaded
 	f.OnlyQuota, f.Held, f.Local = f.OnlyQuota && other.OnlyQuota, f.Held || other.Held, f.Local && other.Local
 	return f
-}
-
-// NodeText is kube-scheduler's sentence about the nodes. Cause is the same without its numbers.
-func (f *Failure) NodeText() (text, cause string) {
-	switch {
-	case f.Refusal != "":
-		return fmt.Sprintf("0/%d nodes are available: %s.", f.Nodes, f.Refusal), f.Refusal
-	case f.Nodes == 0:
-		return "no nodes available to schedule pods.", "no nodes"
-	}
-	reasons := slices.Sorted(maps.Keys(f.Reasons))
-	counted := make([]string, len(reasons))
-	for i, reason := range reasons {
-		counted[i] = fmt.Sprint(f.Reasons[reason], " ", reason)
-	}
-	return fmt.Sprintf("0/%d nodes are available: %s.", f.Nodes, strings.Join(counted, ", ")), strings.Join(reasons, ", ")
-}
-
-// QuotaText gives the shortfalls with their present numbers. Cause is the same without those that move.
-func (f *Failure) QuotaText() (text, cause string) {
-	texts := map[string]string{}
-	for _, short := range f.Shortfalls {
-		texts[short.Cause()] = short.String()
-	}
-	return strings.Join(slices.Sorted(maps.Values(texts)), "; "), strings.Join(slices.Sorted(maps.Keys(texts)), "; ")
 }
 
 // refusals collects why nodes that passed the local filters were turned down.
@@ -150,7 +122,7 @@ func (p *pass) diagnose(probe *probe, ranking *ranking, refused *refusals, waiti
 		if p.Queue != nil {
 			suitable = append(suitable, node)
 		}
-		if status != nil && status.Plugin() == config.LoadAware {
+		if status != nil && probe.profile.Load != nil && status.Plugin() == probe.profile.Load.Name() {
 			failure.Hot = append(failure.Hot, node.Name)
 		}
 		if status != nil && len(node.held) > 0 && !failure.Held {
@@ -164,8 +136,8 @@ func (p *pass) diagnose(probe *probe, ranking *ranking, refused *refusals, waiti
 	}
 	for _, status := range refused.statuses {
 		note(status, 1)
+		failure.Held = failure.Held || status == barredByHeldAntiAffinity
 	}
-	failure.Held = failure.Held || failure.Reasons[repelledReason] > 0
 	if refused.closed > 0 {
 		failure.Reasons["node(s) are closed by the queue's limit"] = refused.closed
 	}
@@ -194,7 +166,8 @@ func (p *pass) diagnoseQuota(failure *Failure, member *Member, suitable []*Node,
 			count--
 		}
 	}
-	if failure.OnlyQuota = count > 0; failure.OnlyQuota {
+	failure.OnlyQuota = count > 0
+	if failure.OnlyQuota {
 		refused = full
 	}
 	// Asked is the use that the account would come to, until the pass has ended.

@@ -4,45 +4,48 @@ import (
 	"slices"
 
 	fwk "k8s.io/kube-scheduler/framework"
+
+	"muster.dev/muster/pkg/hooks"
 )
 
 // pass places members one after another on some nodes, and never takes one back.
 type pass struct {
-	*planner
+	*search
 	scope  []*Node
 	start  Checkpoint
 	places []Place
-	// failure is that of the first member that found no node, and failedKind its kind.
-	failure    *Failure
-	failedKind int
+	// failure is that of the first member that found no node, and failedGroup its kind.
+	failure     *Failure
+	failedGroup int
 	// claims names the claims that the members so far are allocating.
 	claims map[string]bool
 }
 
-func (p *planner) newPass(scope []*Node) *pass {
-	return &pass{planner: p, scope: scope, start: p.Checkpoint()}
+func (p *search) newPass(scope []*Node) *pass {
+	return &pass{search: p, scope: scope, start: p.Checkpoint()}
 }
 
 func (p *pass) end() { p.Rollback(p.ctx, p.start) }
 
 // greedy makes one pass over the kinds in the given order. It also returns the index of the kind that failed.
-func (p *planner) greedy(kinds [][]*Member, scope []*Node) (Outcome, int) {
+func (p *search) greedy(groups [][]*Member, scope []*Node) (Outcome, int) {
 	pass := p.newPass(scope)
 	defer pass.end()
-	left := slices.Clone(kinds)
+	left := slices.Clone(groups)
 	// A member may wait for a sibling that it must be near, so go round while that helps.
 	for placed := -1; placed < len(pass.places) && len(pass.places) < len(p.Members); {
 		placed, pass.failure = len(pass.places), nil
 		for i := range left {
 			hadFailed := pass.failure != nil
-			if left[i] = pass.placeKind(left[i]); pass.failure != nil && !hadFailed {
-				pass.failedKind = i
+			left[i] = pass.placeGroup(left[i])
+			if pass.failure != nil && !hadFailed {
+				pass.failedGroup = i
 			}
 			if pass.failure != nil && pass.failure.Err != nil {
 				return Outcome{Failure: pass.failure}, i
 			}
 		}
-		if !p.coupled || len(kinds) == 1 {
+		if !p.coupled || len(groups) == 1 {
 			break
 		}
 	}
@@ -52,11 +55,11 @@ func (p *planner) greedy(kinds [][]*Member, scope []*Node) (Outcome, int) {
 	pass.end()
 	pass.failure.Fit = len(pass.places)
 	pass.failure.rebaseShortfalls()
-	return Outcome{Failure: pass.failure}, pass.failedKind
+	return Outcome{Failure: pass.failure}, pass.failedGroup
 }
 
-// placeKind places what it can of some alike members, and returns the rest.
-func (p *pass) placeKind(members []*Member) (rest []*Member) {
+// placeGroup places what it can of some alike members, and returns the rest.
+func (p *pass) placeGroup(members []*Member) (rest []*Member) {
 	for len(members) > 0 {
 		// What has been found is used if it is enough, so the rest of a large elastic gang follows in later turns.
 		if len(p.places) > 0 && p.late() {
@@ -72,7 +75,7 @@ func (p *pass) placeKind(members []*Member) (rest []*Member) {
 			continue
 		}
 		// Members with their own volumes or claims may fare better than this one, while that can matter.
-		if !members[0].Individual() || p.failure.Err != nil || len(p.Members)-len(rest)-1 < p.Need {
+		if !members[0].DiffersWithinShape() || p.failure.Err != nil || len(p.Members)-len(rest)-1 < p.Need {
 			break
 		}
 		rest, members = append(rest, members[0]), members[1:]
@@ -126,7 +129,8 @@ func (p *pass) placeWith(probe *probe, members []*Member) (placed int, failed bo
 			continue
 		}
 		p.put(probe, members[placed], node)
-		if placed++; placed < len(members) {
+		placed++
+		if placed < len(members) {
 			if err := ranking.putBack(p.ctx, node); err != nil {
 				return fail(ranking, err)
 			}
@@ -158,7 +162,7 @@ func (p *pass) put(probe *probe, member *Member, node *Node) *fwk.Status {
 // reserve keeps the member's volumes and devices from its siblings.
 func (p *pass) reserve(probe *probe, node *Node) *fwk.Status {
 	profile := probe.profile.Framework
-	probe.state.Write(trialKey, trialMarker{})
+	probe.state.Write(hooks.TrialKey, hooks.Trial{})
 	status := profile.RunReservePluginsReserve(p.ctx, probe.state, probe.pod, node.Name)
 	p.onRollback(func() { profile.RunReservePluginsUnreserve(p.ctx, probe.state, probe.pod, node.Name) })
 	if !status.IsSuccess() {
@@ -166,16 +170,4 @@ func (p *pass) reserve(probe *probe, node *Node) *fwk.Status {
 	}
 	p.noteClaims(probe.pod)
 	return nil
-}
-
-const trialKey fwk.StateKey = "muster.dev/trial"
-
-type trialMarker struct{}
-
-func (trialMarker) Clone() fwk.StateData { return trialMarker{} }
-
-// IsTrial reports whether a call of Reserve is part of planning, and will be undone.
-func IsTrial(state fwk.CycleState) bool {
-	_, err := state.Read(trialKey)
-	return err == nil
 }

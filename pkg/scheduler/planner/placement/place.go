@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -20,9 +19,9 @@ type Request struct {
 	Members []*Member
 	// Need is how many must fit at once, at least 1. The rest are placed as room allows.
 	Need int
-	// Queue may be nil. Reserve is room that it must have, if that is more than the members ask.
-	Queue   *quota.Queue
-	Reserve amount.Amounts
+	// Queue may be nil. MinCharge is room that it must have, if that is more than the members ask.
+	Queue     *quota.Queue
+	MinCharge amount.Amounts
 
 	Topology gang.Topology
 	// Anchors names the node of each member that is placed already.
@@ -30,14 +29,14 @@ type Request struct {
 	// Pins, if not nil, gives every member the one node that it may have. Load is ignored there.
 	Pins       map[*Member]string
 	IgnoreLoad bool
-	// Deadline, if not zero, is when planning gives up with ErrTimeout. A pinned request ignores it.
-	Deadline time.Time
+	// OutOfTime, if not nil, is polled. Once it is true, planning gives up with ErrTimeout. A pinned request ignores it.
+	OutOfTime func() bool
 }
 
-// ErrTimeout is the Err of a plan that met its deadline.
+// ErrTimeout is the Err of a plan that ran out of time.
 var ErrTimeout = errors.New("planning ran out of time")
 
-func (r *Request) late() bool { return !r.Deadline.IsZero() && time.Now().After(r.Deadline) }
+func (r *Request) late() bool { return r.OutOfTime != nil && r.OutOfTime() }
 
 // Place is a node for a member.
 type Place struct {
@@ -55,23 +54,12 @@ type Outcome struct {
 
 // Ask is the least that any Need of the members are charged, in each resource.
 func (r *Request) Ask() amount.Amounts {
-	values := map[v1.ResourceName][]int64{}
-	for _, member := range r.Members {
-		for name, value := range member.Charge {
-			values[name] = append(values[name], value)
-		}
+	charges := make([]amount.Amounts, len(r.Members))
+	for i, member := range r.Members {
+		charges[i] = member.Charge
 	}
-	ask := amount.Amounts{}
-	for name, asked := range values {
-		slices.Sort(asked)
-		askingNothing := len(r.Members) - len(asked)
-		for _, value := range asked[:max(0, r.Need-askingNothing)] {
-			ask[name] = min(amount.Ceiling, ask[name]+value)
-		}
-	}
-	for name, value := range r.Reserve {
-		ask[name] = max(ask[name], value)
-	}
+	ask := amount.LeastOf(charges, r.Need)
+	ask.RaiseTo(r.MinCharge)
 	return ask
 }
 
@@ -82,8 +70,10 @@ func (c *Cluster) Place(ctx context.Context, request *Request) Outcome {
 			return Outcome{Failure: &Failure{OnlyQuota: true, BeyondQueue: true, Shortfalls: []quota.Shortfall{*short}, Local: true}}
 		}
 	}
-	p := &planner{Cluster: c, Request: request, ctx: ctx, kinds: Kinds(request.Members)}
-	p.coupled = len(request.Members) > 1 && slices.ContainsFunc(p.kinds, func(kind []*Member) bool { return kind[0].Sociable() })
+	p := &search{Cluster: c, Request: request, ctx: ctx, groups: GroupByShape(request.Members)}
+	p.coupled = len(request.Members) > 1 && slices.ContainsFunc(p.groups, func(group []*Member) bool {
+		return group[0].Profile.unknownPreFilter || HasInterPodRules(group[0].Pod())
+	})
 	outcome := p.plan()
 	if outcome.Failure == nil && !p.coupled && p.labelsCouple(outcome.Places) {
 		p.coupled = true
@@ -92,13 +82,13 @@ func (c *Cluster) Place(ctx context.Context, request *Request) Outcome {
 	return outcome
 }
 
-// shortInFlavors checks the Reserve against all the flavors together whose nodes have the resource.
+// shortInFlavors checks the MinCharge against all the flavors together whose nodes have the resource.
 func (c *Cluster) shortInFlavors(ctx context.Context, request *Request) *quota.Shortfall {
-	if len(request.Reserve) == 0 || !request.Queue.Flavored() {
+	if len(request.MinCharge) == 0 || !request.Queue.Flavored() {
 		return nil
 	}
-	for _, name := range request.Reserve.Names() {
-		checkpoint, missing := c.Checkpoint(), request.Reserve[name]
+	for _, name := range request.MinCharge.Names() {
+		checkpoint, missing := c.Checkpoint(), request.MinCharge[name]
 		var full *quota.Account
 		for _, node := range c.nodes {
 			if missing == 0 || !node.Offers(name) {
@@ -110,29 +100,31 @@ func (c *Cluster) shortInFlavors(ctx context.Context, request *Request) *quota.S
 					room, full = max(0, headroom), account
 				}
 			}
-			if missing -= room; room > 0 {
+			missing -= room
+			if room > 0 {
 				c.charge(request.Queue, node, amount.Amounts{name: room})
 			}
 		}
-		if c.Rollback(ctx, checkpoint); missing > 0 && full != nil {
+		c.Rollback(ctx, checkpoint)
+		if missing > 0 && full != nil {
 			return &quota.Shortfall{Account: full, Resource: name, Asked: max(0, full.Headroom(name, false)) + missing}
 		}
 	}
 	return nil
 }
 
-// planner is one call of Place.
-type planner struct {
+// search is one call of Place.
+type search struct {
 	*Cluster
 	*Request
-	ctx   context.Context
-	kinds [][]*Member
-	// coupled means that members affect each other beyond their own nodes, so each
+	ctx    context.Context
+	groups [][]*Member
+	// coupled means that members affect each other beyond their own nodes, or that a plugin may tell them apart, so each
 	// needs its own PreFilter and a trial Reserve: the slow path.
 	coupled bool
 }
 
-func (p *planner) plan() Outcome {
+func (p *search) plan() Outcome {
 	if p.Pins != nil {
 		return p.pinned()
 	}
@@ -141,10 +133,10 @@ func (p *planner) plan() Outcome {
 
 // labelsCouple checks what shapes leave out: a member's labels may draw the
 // attention of a running pod's affinity, though its first sibling's did not.
-func (p *planner) labelsCouple(places []Place) bool {
+func (p *search) labelsCouple(places []Place) bool {
 	firsts := map[Shape]*v1.Pod{}
-	for _, kind := range p.kinds {
-		firsts[kind[0].Shape] = kind[0].Pod()
+	for _, group := range p.groups {
+		firsts[group[0].Shape] = group[0].Pod()
 	}
 	return slices.ContainsFunc(places, func(place Place) bool {
 		if maps.Equal(place.Pod.Labels, firsts[place.Member.Shape].Labels) {
@@ -156,7 +148,7 @@ func (p *planner) labelsCouple(places []Place) bool {
 }
 
 // pinned checks that the members fit where they were planned, in the order given.
-func (p *planner) pinned() Outcome {
+func (p *search) pinned() Outcome {
 	if key := p.Topology.Required; key != "" && !p.inOneDomain(key) {
 		return Outcome{Failure: &Failure{Topology: key}}
 	}

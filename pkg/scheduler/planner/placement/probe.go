@@ -10,7 +10,6 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
-	"muster.dev/muster/apis/config"
 	"muster.dev/muster/apis/v1alpha1"
 )
 
@@ -31,9 +30,9 @@ type probe struct {
 	// local runs the local plugins, and coupled the others.
 	local, coupled subset
 	// coupledFilters means that a filter which is not local has a say.
-	coupledFilters bool
-	extenders      []fwk.Extender
-	repulsions     []repulsion
+	coupledFilters     bool
+	extenders          []fwk.Extender
+	heldAntiAffinities []heldAntiAffinity
 
 	preScored bool
 	// coupledScorers are the scorers that are not local and have a say. It needs preScore.
@@ -70,11 +69,12 @@ func (c *Cluster) probe(ctx context.Context, member *Member, pod *v1.Pod, ignore
 	skipped := p.state.GetSkipFilterPlugins()
 	p.local = subset{CycleState: p.state, skipFilters: skipped.Union(p.profile.coupledFilters)}
 	if ignoreLoad {
-		p.local.skipFilters.Insert(config.LoadAware)
+		p.local.skipFilters.Insert(p.profile.LoadFilterNames()...)
 	}
-	p.repulsions = c.repulsions(p)
-	if p.coupledFilters = !skipped.IsSuperset(p.profile.coupledFilters) || len(p.repulsions) > 0; p.coupledFilters {
-		p.coupled = subset{CycleState: p.state, skipFilters: skipped.Union(localFilters)}
+	p.heldAntiAffinities = c.heldAntiAffinities(p)
+	p.coupledFilters = !skipped.IsSuperset(p.profile.coupledFilters) || len(p.heldAntiAffinities) > 0
+	if p.coupledFilters {
+		p.coupled = subset{CycleState: p.state, skipFilters: skipped.Union(p.profile.LocalFilters)}
 		if c.mirror(ctx) {
 			return c.probe(ctx, member, pod, ignoreLoad, false)
 		}
@@ -86,7 +86,7 @@ func (c *Cluster) probe(ctx context.Context, member *Member, pod *v1.Pod, ignore
 }
 
 // TolerateOverload returns a copy of the pod that muster's own taint does not
-// keep out. The taint only shows load to autoscalers, so it falls where load is weighed otherwise.
+// keep out. The taint only shows load to autoscalers, so it is ignored wherever load is.
 func TolerateOverload(pod *v1.Pod) *v1.Pod {
 	tolerant := *pod
 	tolerant.Spec.Tolerations = append(slices.Clip(pod.Spec.Tolerations), v1.Toleration{Key: v1alpha1.OverloadedTaint, Operator: v1.TolerationOpExists})
@@ -104,7 +104,7 @@ func (p *probe) preScore(ctx context.Context, sample *Node) error {
 	skipped := p.state.GetSkipScorePlugins()
 	p.preScored, p.local.skipScorers = true, skipped.Union(p.profile.coupledScorers)
 	p.coupledScorers = p.profile.coupledScorers.Difference(skipped)
-	for name := range claimScorers {
+	for name := range p.profile.ClaimScorers {
 		if p.state.GetSkipFilterPlugins().Has(name) {
 			p.coupledScorers.Delete(name)
 		}
@@ -128,8 +128,8 @@ func (c *Cluster) filterCoupled(ctx context.Context, p *probe, node *Node) *fwk.
 	if !p.coupledFilters {
 		return nil
 	}
-	if p.repelledFrom(node, nil) {
-		return fwk.NewStatus(fwk.Unschedulable, repelledReason).WithPlugin(names.InterPodAffinity)
+	if p.barredByHeldPod(node, nil) {
+		return barredByHeldAntiAffinity
 	}
 	actual, err := c.snapshot.NodeInfos().Get(node.Name)
 	if err != nil {

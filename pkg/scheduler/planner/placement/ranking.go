@@ -39,16 +39,16 @@ func (c *Cluster) rank(ctx context.Context, p *probe, nodes []*Node) (*ranking, 
 		if err := c.catchUp(ctx, r.table, p); err != nil {
 			return nil, err
 		}
-		if err := r.scale(ctx, r.table.leader.feasible); err != nil {
+		if err := r.scale(ctx, r.table.bestNodeTree.feasible); err != nil {
 			return nil, err
 		}
-		r.first = r.table.leader.best(r.table, c.nodes, r.bonus)
+		r.first = r.table.bestNodeTree.best(r.table, c.nodes, r.bonus)
 		return r, nil
 	}
 	if err := r.table.refresh(ctx, p, r.scope); err != nil {
 		return nil, err
 	}
-	var inScope leader
+	var inScope bestNodeTree
 	for _, node := range r.scope {
 		inScope.count(*r.table.at(node), 1)
 	}
@@ -106,7 +106,8 @@ func (r *ranking) next() *Node {
 		r.begun = true
 		return r.first
 	}
-	if r.sort(); r.others.Len() == 0 {
+	r.sort()
+	if r.others.Len() == 0 {
 		return nil
 	}
 	return r.others.Pop().node
@@ -114,7 +115,8 @@ func (r *ranking) next() *Node {
 
 // sample removes and returns the node that pick chooses by its index, or nil. Call next first.
 func (r *ranking) sample(pick func(count int) int) *Node {
-	if r.sort(); r.others.Len() == 0 {
+	r.sort()
+	if r.others.Len() == 0 {
 		return nil
 	}
 	return r.others.Remove(pick(r.others.Len())).node

@@ -15,24 +15,25 @@ const (
 
 // solve places the members on these nodes. One greedy pass is exact for alike
 // members with local filters. For the others, it tries what else might work.
-func (p *planner) solve(scope []*Node) Outcome {
-	kinds := p.hardestFirst(scope)
-	first, failed := p.greedy(kinds, scope)
+func (p *search) solve(scope []*Node) Outcome {
+	groups := p.hardestFirst(scope)
+	first, failed := p.greedy(groups, scope)
 	if first.Failure == nil || first.Failure.Err != nil || len(p.Members) == 1 {
 		return first
 	}
-	if p.Need < len(p.Members) && len(kinds) > 1 {
+	if p.Need < len(p.Members) && len(groups) > 1 {
 		// Any members make the minimum, and more of the easy ones fit.
-		easiest := slices.Clone(kinds)
+		easiest := slices.Clone(groups)
 		slices.Reverse(easiest)
 		if outcome, _ := p.greedy(easiest, scope); outcome.Failure == nil {
 			return outcome
 		}
 	}
 	for try := 0; failed > 0 && try < reorders; try++ {
-		kinds = slices.Concat(kinds[failed:failed+1], kinds[:failed], kinds[failed+1:])
+		groups = slices.Concat(groups[failed:failed+1], groups[:failed], groups[failed+1:])
 		var outcome Outcome
-		if outcome, failed = p.greedy(kinds, scope); outcome.Failure == nil {
+		outcome, failed = p.greedy(groups, scope)
+		if outcome.Failure == nil {
 			return outcome
 		}
 	}
@@ -56,9 +57,9 @@ func (p *planner) solve(scope []*Node) Outcome {
 	return first
 }
 
-func (p *planner) affinityKey() string {
-	for _, kind := range p.kinds {
-		if terms := kind[0].Info.RequiredAffinityTerms; len(terms) > 0 {
+func (p *search) affinityKey() string {
+	for _, group := range p.groups {
+		if terms := group[0].Info.RequiredAffinityTerms; len(terms) > 0 {
 			return terms[0].TopologyKey
 		}
 	}
@@ -66,25 +67,25 @@ func (p *planner) affinityKey() string {
 }
 
 // hardestFirst orders the kinds by the room that there is for each, the least first.
-func (p *planner) hardestFirst(scope []*Node) [][]*Member {
-	if len(p.kinds) == 1 {
-		return p.kinds
+func (p *search) hardestFirst(scope []*Node) [][]*Member {
+	if len(p.groups) == 1 {
+		return p.groups
 	}
 	room := map[Shape]int{}
-	for _, kind := range p.kinds {
+	for _, group := range p.groups {
 		if p.late() {
 			break
 		}
-		slots := p.slotsFor(kind[0], scope)
+		slots := p.slotsFor(group[0], scope)
 		for _, node := range scope {
-			room[kind[0].Shape] += slots(node)
+			room[group[0].Shape] += slots(node)
 		}
 	}
-	return slices.SortedStableFunc(slices.Values(p.kinds), func(a, b []*Member) int { return cmp.Compare(room[a[0].Shape], room[b[0].Shape]) })
+	return slices.SortedStableFunc(slices.Values(p.groups), func(a, b []*Member) int { return cmp.Compare(room[a[0].Shape], room[b[0].Shape]) })
 }
 
 // slotsFor returns an estimate, never too low, of how many such members a node of scope takes.
-func (p *planner) slotsFor(member *Member, scope []*Node) func(*Node) int {
+func (p *search) slotsFor(member *Member, scope []*Node) func(*Node) int {
 	none := func(*Node) int { return 0 }
 	probe := p.probe(p.ctx, member, member.Pod(), p.IgnoreLoad, false)
 	if probe.refusal != nil {
@@ -104,16 +105,16 @@ func (p *planner) slotsFor(member *Member, scope []*Node) func(*Node) int {
 
 // backtrack searches the assignments of all members, for gangs of mixed shapes
 // that fit only one way. It tries one of any nodes that have the same room.
-func (p *planner) backtrack(kinds [][]*Member, scope []*Node) []Place {
-	members := slices.Concat(kinds...)
+func (p *search) backtrack(groups [][]*Member, scope []*Node) []Place {
+	members := slices.Concat(groups...)
 	probes, usable := map[Shape]*probe{}, map[Shape][]*Node{}
-	kindsOn := map[*Node]string{}
-	for i, kind := range kinds {
-		slots := p.slotsFor(kind[0], scope)
-		probes[kind[0].Shape] = p.probe(p.ctx, kind[0], kind[0].Pod(), p.IgnoreLoad, false)
+	groupsOn := map[*Node]string{}
+	for i, group := range groups {
+		slots := p.slotsFor(group[0], scope)
+		probes[group[0].Shape] = p.probe(p.ctx, group[0], group[0].Pod(), p.IgnoreLoad, false)
 		for _, node := range scope {
 			if slots(node) > 0 {
-				usable[kind[0].Shape], kindsOn[node] = append(usable[kind[0].Shape], node), fmt.Sprint(kindsOn[node], i, ",")
+				usable[group[0].Shape], groupsOn[node] = append(usable[group[0].Shape], node), fmt.Sprint(groupsOn[node], i, ",")
 			}
 		}
 	}
@@ -135,7 +136,7 @@ func (p *planner) backtrack(kinds [][]*Member, scope []*Node) []Place {
 			if node.slots(member) == 0 {
 				continue
 			}
-			room := fmt.Sprint(kindsOn[node], node.Info.Allocatable, node.Info.Requested)
+			room := fmt.Sprint(groupsOn[node], node.Info.Allocatable, node.Info.Requested)
 			if tried[room] {
 				continue
 			}

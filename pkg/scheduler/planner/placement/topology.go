@@ -49,7 +49,7 @@ func Home(domains []*Domain) []*Domain {
 	return domains
 }
 
-func (p *planner) inOneDomain(key string) bool {
+func (p *search) inOneDomain(key string) bool {
 	pinned := map[string]bool{}
 	for _, name := range p.Pins {
 		pinned[name] = true
@@ -68,13 +68,13 @@ func (p *planner) inOneDomain(key string) bool {
 	return false
 }
 
-// mainKind is the most numerous, which decides how roomy a domain is.
-func (p *planner) mainKind() []*Member {
-	return slices.MaxFunc(p.kinds, func(a, b []*Member) int { return len(a) - len(b) })
+// largestGroup is the most numerous, which decides how roomy a domain is.
+func (p *search) largestGroup() []*Member {
+	return slices.MaxFunc(p.groups, func(a, b []*Member) int { return len(a) - len(b) })
 }
 
-func (p *planner) split(scope []*Node, key string) []*Domain {
-	domains, slots := p.Domains(scope, key, p.Anchors), p.slotsFor(p.mainKind()[0], scope)
+func (p *search) split(scope []*Node, key string) []*Domain {
+	domains, slots := p.Domains(scope, key, p.Anchors), p.slotsFor(p.largestGroup()[0], scope)
 	for _, domain := range domains {
 		for _, node := range domain.Nodes {
 			domain.slots += slots(node)
@@ -83,7 +83,7 @@ func (p *planner) split(scope []*Node, key string) []*Domain {
 	return domains
 }
 
-func (p *planner) withinRequired(scope []*Node) Outcome {
+func (p *search) withinRequired(scope []*Node) Outcome {
 	key := p.Topology.Required
 	if key == "" {
 		return p.withinPreferred(scope)
@@ -101,8 +101,8 @@ func (p *planner) withinRequired(scope []*Node) Outcome {
 
 // inAnyOf places the gang in the tightest domain that takes every member, or
 // else in the one that takes most. Its failure is that of the closest miss.
-func (p *planner) inAnyOf(domains []*Domain, place func([]*Node) Outcome) Outcome {
-	all := len(p.mainKind())
+func (p *search) inAnyOf(domains []*Domain, place func([]*Node) Outcome) Outcome {
+	all := len(p.largestGroup())
 	others := len(p.Members) - all
 	domains = slices.SortedStableFunc(slices.Values(domains), func(a, b *Domain) int {
 		return cmp.Or(min(b.slots, all)-min(a.slots, all), a.slots-b.slots)
@@ -115,7 +115,8 @@ func (p *planner) inAnyOf(domains []*Domain, place func([]*Node) Outcome) Outcom
 		}
 		switch outcome := place(domain.Nodes); {
 		case outcome.Failure != nil:
-			if failure = failure.closest(outcome.Failure); failure.Err != nil && best.Places == nil {
+			failure = failure.closest(outcome.Failure)
+			if failure.Err != nil && best.Places == nil {
 				return Outcome{Failure: failure}
 			}
 		case len(outcome.Places) == len(p.Members):
@@ -131,7 +132,7 @@ func (p *planner) inAnyOf(domains []*Domain, place func([]*Node) Outcome) Outcom
 }
 
 // withinPreferred spans as few domains as it can without placing fewer members.
-func (p *planner) withinPreferred(scope []*Node) Outcome {
+func (p *search) withinPreferred(scope []*Node) Outcome {
 	anywhere := p.solve(scope)
 	if p.Topology.Preferred == "" || anywhere.Failure != nil {
 		return anywhere
@@ -139,7 +140,7 @@ func (p *planner) withinPreferred(scope []*Node) Outcome {
 	asGood := func(outcome Outcome) bool { return len(outcome.Places) >= len(anywhere.Places) }
 	domains := p.split(scope, p.Topology.Preferred)
 	var chosen []*Node
-	want := min(len(p.mainKind()), len(anywhere.Places))
+	want := min(len(p.largestGroup()), len(anywhere.Places))
 	domains = slices.DeleteFunc(domains, func(domain *Domain) bool {
 		if domain.Anchored > 0 {
 			chosen, want = append(chosen, domain.Nodes...), want-domain.slots
@@ -160,7 +161,8 @@ func (p *planner) withinPreferred(scope []*Node) Outcome {
 				return outcome
 			}
 			// The estimates were too high, by at least what is still missing.
-			if want = len(anywhere.Places) - len(outcome.Places); outcome.Failure != nil {
+			want = len(anywhere.Places) - len(outcome.Places)
+			if outcome.Failure != nil {
 				want -= outcome.Failure.Fit
 			}
 		}

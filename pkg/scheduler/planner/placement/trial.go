@@ -9,6 +9,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
+	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/quota"
 )
@@ -70,6 +71,19 @@ func (c *Cluster) Evict(ctx context.Context, node *Node, pod fwk.PodInfo) {
 		node.held = without(node.held, pod)
 	}
 	c.push(ctx, change)
+}
+
+// Lift sets a hold, which may be nil, aside until a Rollback.
+func (c *Cluster) Lift(ctx context.Context, held *hold.Hold) {
+	if held == nil {
+		return
+	}
+	for _, spot := range held.Spots {
+		if node := c.byName[spot.Node]; node != nil && node.Holds(spot.Info) {
+			c.Evict(ctx, node, spot.Info)
+		}
+		c.Refund(spot.Charge)
+	}
 }
 
 // Refund takes a charge, which may be nil, off its queue until a Rollback.

@@ -19,13 +19,9 @@ type budget struct {
 	object   *policyv1.PodDisruptionBudget
 }
 
-func (s *search) newBudgets() (*budgets, error) {
-	objects, err := s.Budgets.List(labels.Everything())
-	if err != nil {
-		return nil, err
-	}
+func (s *search) newBudgets() *budgets {
 	b := &budgets{byNamespace: map[string][]budget{}}
-	for _, object := range objects {
+	for _, object := range s.Budgets() {
 		// A selector that does not parse selects nothing, as in the disruption controller.
 		if selector, err := metav1.LabelSelectorAsSelector(object.Spec.Selector); err == nil {
 			b.byNamespace[object.Namespace] = append(b.byNamespace[object.Namespace], budget{len(b.allowed), selector, object})
@@ -40,7 +36,7 @@ func (s *search) newBudgets() (*budgets, error) {
 			}
 		}
 	}
-	return b, nil
+	return b
 }
 
 // covering returns the budgets that evicting the pod would spend.

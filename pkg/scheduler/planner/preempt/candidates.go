@@ -2,14 +2,14 @@ package preempt
 
 import (
 	"slices"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/kubernetes/pkg/apis/scheduling"
 
+	"muster.dev/muster/apis/extension"
 	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/hooks"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/quota"
@@ -27,103 +27,120 @@ type candidate struct {
 	parts  []*quota.Charge
 
 	outranked bool
-	stake     quota.Stake
+	reclaim   hooks.ReclaimVictim
 }
 
-// gather lists the candidates in f.candidates, and builds the problem around them.
-func (f *field) gather() error {
-	for _, node := range f.Cluster.Nodes() {
-		lacks := f.lacksOn(node)
+// gather lists the candidates in p.candidates, and builds the problem around them.
+func (p *victimProblem) gather() {
+	for _, node := range p.Cluster.Nodes() {
+		lacks := p.lacksOn(node)
 		for _, info := range node.Info.Pods {
-			pod := f.Ledger.Pod(info.GetPod().UID)
-			if pod != nil && pod.Stage == gang.Placed && pod.Work != f.Work && !node.Holds(info) {
-				f.consider(candidate{Resident: placement.Resident{Node: node, Pod: info}, pod: pod}, lacks)
+			pod := p.Ledger.Pod(info.GetPod().UID)
+			if pod != nil && pod.Stage == gang.Placed && pod.Workload != p.Workload && !node.Holds(info) {
+				p.consider(candidate{Resident: placement.Resident{Node: node, Pod: info}, pod: pod}, lacks)
 			}
 		}
 	}
-	for held := range f.Holds.All() {
+	for held := range p.Holds.All() {
 		for _, spot := range held.Spots {
 			// A reservation that yields to this work has been lifted already.
-			if node := f.Cluster.Node(spot.Node); node != nil && node.Holds(spot.Member.Info) && held.Kind != hold.Reservation {
-				f.consider(candidate{Resident: placement.Resident{Node: node, Pod: spot.Member.Info}, pod: spot.Pod, hold: held, charge: spot.Charge}, f.lacksOn(node))
+			if node := p.Cluster.Node(spot.Node); node != nil && node.Holds(spot.Info) && held.Kind != hold.Reservation {
+				p.consider(candidate{Resident: placement.Resident{Node: node, Pod: spot.Info}, pod: spot.Pod, hold: held, charge: spot.Charge}, p.lacksOn(node))
 			}
 		}
 	}
 	// A member that gives no ground for reclaim itself may still fall with a sibling that does.
-	reclaimable := map[*ledger.Work]bool{}
-	for _, c := range f.candidates {
-		reclaimable[c.work()] = reclaimable[c.work()] || c.stake.ReclaimLevels > 0
+	reclaimable := map[*ledger.Workload]bool{}
+	for _, c := range p.candidates {
+		reclaimable[c.workload()] = reclaimable[c.workload()] || c.reclaim.Levels() > 0
 	}
-	f.candidates = slices.DeleteFunc(f.candidates, func(c candidate) bool { return !c.outranked && !reclaimable[c.work()] })
-	return f.build()
+	p.candidates = slices.DeleteFunc(p.candidates, func(c candidate) bool { return !c.outranked && !reclaimable[c.workload()] })
+	p.build()
 }
 
-func (c *candidate) work() *ledger.Work {
+func (c *candidate) workload() *ledger.Workload {
 	if c.hold != nil {
-		return c.hold.Work
+		return c.hold.Workload
 	}
-	return c.pod.Work
+	return c.pod.Workload
 }
 
-func (f *field) consider(c candidate, lacks []v1.ResourceName) {
-	if c.outranked = f.outranks(c.work().Tally.HighestPriority); f.draining {
+// consider adds a candidate, unless no rule could allow its eviction.
+func (p *victimProblem) consider(c candidate, lacks []v1.ResourceName) {
+	if p.draining {
 		c.outranked = c.hold == nil && !ownedByDaemonSet(c.pod.Object)
+	} else {
+		c.outranked = p.outranks(c.workload().Tally.HighestPriority)
 	}
 	queue, lineage := c.pod.Queue(), c.pod.Lineage
 	if c.hold != nil {
 		queue, lineage = c.hold.Queue, c.hold.Lineage
 	}
-	if !c.outranked && (f.draining || queue == "" || !f.mayReclaim || queue == f.Request.Queue.Name) {
-		return
-	}
+	inOtherQueue := queue != "" && queue != p.Admission.Queue
 	// Deleting a mirror pod does not stop it.
-	if _, mirror := c.pod.Object.Annotations[v1.MirrorPodAnnotationKey]; mirror {
+	_, mirror := c.pod.Object.Annotations[v1.MirrorPodAnnotationKey]
+	if mirror || !c.outranked && (!inOtherQueue || !p.mayReclaim()) {
 		return
 	}
 	if c.hold != nil {
 		c.parts = []*quota.Charge{c.charge}
-	} else if c.parts = c.pod.Charges(); c.parts != nil {
+	} else if queue != "" {
+		c.parts = c.pod.Charges()
 		c.charge = &quota.Charge{Queue: queue, NodeLabels: c.parts[0].NodeLabels, Amounts: c.pod.Footprint()}
 	}
-	if !f.draining {
-		f.result.Contested = f.result.Contested || f.Request.Queue != nil && queue != ""
-		if lineage.Bars(f.classes) && (c.charge == nil || !f.Ledger.Quotas.Borrowing(c.charge, lineage.ReclaimLevels)) || c.hold == nil && f.spared(c.pod) {
+	c.reclaim = outsideQueues{}
+	if !p.draining {
+		p.result.DependsOnQuota = p.result.DependsOnQuota || p.Queue != nil && queue != ""
+		if p.closesCircle(lineage, c.charge) || c.hold == nil && p.protected(c.pod) {
 			return
 		}
-		c.stake = f.contest.Stake(c.charge, lacks)
-	}
-	f.candidates = append(f.candidates, c)
-}
-
-// spared reports whether the pod may not be evicted yet.
-func (f *field) spared(pod *ledger.Pod) bool {
-	critical := f.priority() >= scheduling.SystemCriticalPriority
-	if group := pod.Work.Group; !critical && (pod.Membership.Unpreemptable || group != nil && group.Unpreemptable) {
-		return true
-	}
-	until := pod.SpareUntil
-	if minimum := f.Args.MinRuntime.Duration; minimum > 0 && !critical {
-		// Start times are cut down to a whole second.
-		if grown := f.startOf(pod).Add(minimum + time.Second); grown.After(until) {
-			until = grown
+		if p.reclaim != nil && c.charge != nil {
+			c.reclaim = p.reclaim.Consider(c.charge, lacks)
 		}
 	}
-	if f.Now.Before(until) {
-		f.retryAt(until)
-		return true
-	}
-	return false
+	p.candidates = append(p.candidates, c)
 }
 
-func (s *search) startOf(pod *ledger.Pod) time.Time {
-	if started := pod.Object.Status.StartTime; started != nil {
-		return started.Time
-	}
-	if bound, confirmed := gang.BoundAt(pod.Object); confirmed {
-		return bound
-	}
-	return s.Now
+// closesCircle reports whether the victim reclaimed its room from work like the preemptor, and is still owed that room.
+func (p *victimProblem) closesCircle(lineage *ledger.Lineage, charge *quota.Charge) bool {
+	return lineage.Bars(p.classes) && (charge == nil || !p.Ledger.Quotas.Borrowing(charge, lineage.ReclaimLevels))
 }
+
+// protected reports whether a plugin protects the pod, or its eviction was refused a moment ago.
+func (p *victimProblem) protected(pod *ledger.Pod) bool {
+	started, known := pod.StartedAt()
+	if !known {
+		started = p.Now
+	}
+	group := pod.Workload.Group
+	preemptor := extension.Preemptor{Namespace: p.Key.Namespace, Queue: p.Admission.Queue, Priority: p.Tally.LowestPriority, Now: p.Now}
+	target := extension.Victim{Pod: pod.Object, Queue: pod.Queue(), Started: started, Unpreemptable: pod.Membership.Unpreemptable || group != nil && group.Unpreemptable}
+	until := pod.SpareUntil
+	for _, filter := range p.Profile.EvictionFilters {
+		protection := filter.Protect(preemptor, target)
+		if protection.Indefinite {
+			p.result.Protected = true
+			return true
+		}
+		if protection.Until.After(until) {
+			until = protection.Until
+		}
+	}
+	if !p.Now.Before(until) {
+		return false
+	}
+	p.result.Protected = true
+	p.retryAt(until)
+	return true
+}
+
+// outsideQueues stands for a victim to which the queues' rules do not apply.
+type outsideQueues struct{}
+
+func (outsideQueues) Levels() int          { return 0 }
+func (outsideQueues) Reclaimable() bool    { return false }
+func (outsideQueues) Move(int64)           {}
+func (outsideQueues) KeepsGuarantee() bool { return true }
 
 func ownedByDaemonSet(pod *v1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
@@ -131,15 +148,15 @@ func ownedByDaemonSet(pod *v1.Pod) bool {
 }
 
 // lacksOn lists what the preemptor is short of on a node, or under a limit there.
-func (f *field) lacksOn(node *placement.Node) []v1.ResourceName {
-	if !f.mayReclaim {
+func (p *victimProblem) lacksOn(node *placement.Node) []v1.ResourceName {
+	if !p.mayReclaim() {
 		return nil
 	}
 	var lacks []v1.ResourceName
-	for _, name := range f.resources {
-		short := node.Offers(name) && node.Free(name) < min(f.demand[name], node.Allocatable(name))
-		for account := range f.Request.Queue.AccountsOn(node.Labels()) {
-			short = short || account.Headroom(name, false) < min(amount.Ceiling, f.demand[name])
+	for _, name := range p.resources {
+		short := node.Offers(name) && node.Free(name) < min(p.demand[name], node.Allocatable(name))
+		for account := range p.Request.Queue.AccountsOn(node.Labels()) {
+			short = short || account.Headroom(name, false) < min(amount.Ceiling, p.demand[name])
 		}
 		if short {
 			lacks = append(lacks, name)
@@ -150,14 +167,14 @@ func (f *field) lacksOn(node *placement.Node) []v1.ResourceName {
 
 // rules is victim.Rules for one degree of reclaim.
 type rules struct {
-	*field
+	*victimProblem
 	// levels is how much of the preemptor's path stays within its guarantees. 0 reclaims nothing.
 	levels int
 }
 
 func (r rules) Allows(unit []int) bool {
 	first := &r.candidates[unit[0]]
-	if levels := first.stake.ReclaimLevels; levels > 0 && levels <= r.levels && r.contest.Reclaimable(&first.stake) &&
+	if levels := first.reclaim.Levels(); levels > 0 && levels <= r.levels && first.reclaim.Reclaimable() &&
 		!slices.ContainsFunc(unit, func(i int) bool {
 			return r.candidates[i].charge == nil || r.candidates[i].charge.Queue != first.charge.Queue
 		}) {
@@ -174,10 +191,10 @@ func (r rules) Allows(unit []int) bool {
 }
 
 // byPriority reports whether priority allows an eviction that has been taken.
-func (f *field) byPriority(index int) bool {
-	return f.candidates[index].outranked && f.contest.KeepsGuarantee(&f.candidates[index].stake)
+func (p *victimProblem) byPriority(index int) bool {
+	return p.candidates[index].outranked && p.candidates[index].reclaim.KeepsGuarantee()
 }
 
 func (r rules) Moved(index int, direction int64) {
-	r.contest.Take(&r.candidates[index].stake, direction)
+	r.candidates[index].reclaim.Move(direction)
 }

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"time"
 
-	policylisters "k8s.io/client-go/listers/policy/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"muster.dev/muster/apis/config"
 	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/hooks"
 	"muster.dev/muster/pkg/policy/victim"
 	"muster.dev/muster/pkg/scheduler/planner/placement"
 )
@@ -23,19 +23,19 @@ type Finder struct {
 	Cluster *placement.Cluster
 	Ledger  *ledger.Ledger
 	Holds   *hold.Book
-	Budgets policylisters.PodDisruptionBudgetLister
+	// Budgets lists the disruption budgets as they were last seen.
+	Budgets func() []*policyv1.PodDisruptionBudget
 }
 
 // Preemptor is work that does not fit.
 type Preemptor struct {
-	Work    *ledger.Work
+	*hooks.QueuedWorkload
 	Request *placement.Request
-	Args    *config.GPUPreemptionArgs
 	Now     time.Time
 	// ExitTimeout is how long after its grace period a terminating pod is still counted on to go.
 	ExitTimeout time.Duration
-	// Deadline is when the search settles for the best that it has.
-	Deadline time.Time
+	// OutOfTime is polled. Once it is true, the search settles for the best that it has.
+	OutOfTime func() bool
 }
 
 // Rule is what allows an eviction.
@@ -51,10 +51,19 @@ const (
 type Plan struct {
 	Places  []placement.Place
 	Victims []Victim
-	// Taken are other works' holds that the plan ends.
+	// Taken are other workloads' holds that the plan ends.
 	Taken   []*hold.Hold
 	Lineage *ledger.Lineage
 	Cost    victim.Cost
+}
+
+// Pods returns the victims' pods.
+func (p *Plan) Pods() []*ledger.Pod {
+	pods := make([]*ledger.Pod, len(p.Victims))
+	for i, victim := range p.Victims {
+		pods[i] = victim.Pod
+	}
+	return pods
 }
 
 // Victim is a pod to evict.
@@ -70,11 +79,13 @@ type Result struct {
 	Plan *Plan
 	// RetryAt, if not zero, is when time alone may change the answer.
 	RetryAt time.Time
-	// Contested means that a change in some queue's use may.
-	Contested bool
+	// DependsOnQuota means that a change in some queue's use may.
+	DependsOnQuota bool
 	// Hot means that a new reading of some node's load may.
 	Hot bool
-	// TimedOut means that the search met its deadline with no plan.
+	// Protected means that a change to a pod that a plugin protects may.
+	Protected bool
+	// TimedOut means that the search ran out of time with no plan.
 	TimedOut bool
 }
 
@@ -84,6 +95,8 @@ type search struct {
 	Preemptor
 	ctx    context.Context
 	result Result
+	// reclaim is nil for a preemptor in no queue, and while draining.
+	reclaim hooks.Reclaim
 	// draining plans a reservation: anything that ends by itself may be waited for.
 	draining bool
 	// leaving are the pods that the search takes as gone.
@@ -93,7 +106,11 @@ type search struct {
 // Find plans the cheapest evictions that let the preemptor's minimum fit.
 func (f *Finder) Find(ctx context.Context, preemptor Preemptor) (Result, error) {
 	s := &search{Finder: f, Preemptor: preemptor, ctx: ctx}
-	if s.result.Contested = s.guaranteed(); !s.result.Contested && f.Holds.Len() == 0 && !f.Ledger.AnyBelow(s.priority()) {
+	if preemptor.Queue != nil {
+		s.reclaim = preemptor.Profile.Queues.NewReclaim(preemptor.QueuedWorkload)
+	}
+	s.result.DependsOnQuota = s.mayReclaim()
+	if lowest, found := f.Ledger.LowestPriority(); !s.mayReclaim() && f.Holds.Len() == 0 && (!found || !s.outranks(lowest)) {
 		return s.result, nil
 	}
 	err := s.run()
@@ -122,36 +139,31 @@ func (s *search) run() error {
 
 	// 1. Pods that are leaving cost nothing, and may be all that it takes.
 	s.removeLeaving()
-	kinds, err := s.surveyMinimum()
-	if err != nil || kinds == nil {
+	groups, err := s.chooseMinimum()
+	if err != nil || groups == nil {
 		return err
 	}
 	if len(s.leaving) > 0 {
 		if places := s.place(s.Request.Members, nil); places != nil {
-			if places = places[:s.Request.Need]; s.draining || s.deservesHold(places) && s.hotNodes(kinds, places, nil) == nil {
+			places = places[:s.Request.Need]
+			if s.draining || s.deservesHold(places) && s.hotNodes(groups, places, nil) == nil {
 				s.result.Plan = &Plan{Places: places, Cost: victim.Cost{Priority: victim.NoPriority}}
 			}
 			return nil
 		}
 	}
 
-	// 2. List who may go, and try each degree of reclaim that the queue rules offer.
-	field := s.newField(kinds)
-	if err := field.gather(); err != nil {
-		return err
-	}
-	for _, levels := range field.reclaimLevels() {
-		if plan := field.planAcrossTopology(levels); plan != nil && (s.result.Plan == nil || plan.Cost.Compare(s.result.Plan.Cost) < 0) {
+	// 2. List who may go, and try each degree of reclaim that the queues' rules offer.
+	problem := s.newVictimProblem(groups)
+	problem.gather()
+	for _, levels := range problem.reclaimLevels() {
+		if plan := problem.planAcrossTopology(levels); plan != nil && (s.result.Plan == nil || plan.Cost.Compare(s.result.Plan.Cost) < 0) {
 			s.result.Plan = plan
 		}
 	}
-	s.result.TimedOut = s.result.Plan == nil && s.late()
+	s.result.TimedOut = s.result.Plan == nil && s.OutOfTime()
 	return nil
 }
-
-func (s *search) late() bool { return time.Now().After(s.Deadline) }
-
-func (s *search) priority() int32 { return s.Work.Tally.LowestPriority }
 
 func (s *search) retryAt(at time.Time) {
 	if s.result.RetryAt.IsZero() || at.Before(s.result.RetryAt) {
@@ -159,19 +171,7 @@ func (s *search) retryAt(at time.Time) {
 	}
 }
 
-// guaranteed reports whether the preemptor's queue is promised anything, without which it cannot reclaim.
-func (s *search) guaranteed() bool {
-	queue := s.Request.Queue
-	if queue == nil {
-		return false
-	}
-	for _, flavor := range queue.Flavors {
-		if len(flavor.Guaranteed) > 0 {
-			return true
-		}
-	}
-	return len(queue.Guaranteed) > 0
-}
+func (s *search) mayReclaim() bool { return s.reclaim != nil && s.reclaim.Possible() }
 
 // removeLeaving takes terminating pods off their nodes and queues, but not those that have overstayed or cannot be deleted.
 func (s *search) removeLeaving() {
@@ -183,7 +183,7 @@ func (s *search) removeLeaving() {
 				continue
 			}
 			s.retryAt(givenUp)
-		} else if pod.Pursued {
+		} else if pod.Eviction() == ledger.EvictionStuck {
 			continue
 		}
 		s.leaving = append(s.leaving, pod)
@@ -208,18 +208,17 @@ func (s *search) deservesHold(places []placement.Place) bool {
 	queue := s.Request.Queue
 	return slices.ContainsFunc(s.leaving, func(pod *ledger.Pod) bool {
 		counted := nodes[pod.Node] || queue != nil && pod.Queue() == queue.Name
-		return counted && (s.outranks(pod.Priority()) || pod.Evicting() && queue.Entitled(s.Request.Ask()))
+		return counted && (s.outranks(pod.Priority()) || pod.Eviction() != ledger.NotEvicted && queue != nil && s.Profile.Queues.Owed(s.QueuedWorkload))
 	})
 }
 
-// outranks is false for members above their gang's minimum, which take only the room that there is, or that their queue is owed.
 func (s *search) outranks(priority int32) bool {
-	return priority < s.priority() && s.Work.Tally.Need() > 0
+	return s.Profile.Preemption.Outranks(s.QueuedWorkload, priority)
 }
 
 // place tries members on the trial as it stands, whatever the load. It returns nil if too few fit.
 func (s *search) place(members []*placement.Member, pins map[*placement.Member]string) []placement.Place {
 	request := *s.Request
-	request.Members, request.Pins, request.IgnoreLoad, request.Deadline = members, pins, true, s.Deadline
+	request.Members, request.Pins, request.IgnoreLoad, request.OutOfTime = members, pins, true, s.OutOfTime
 	return s.Cluster.Place(s.ctx, &request).Places
 }

@@ -52,8 +52,8 @@ type Victim struct {
 	GPUSeconds float64
 }
 
-// Order is the victims of one decision.
-type Order struct {
+// Request is the victims of one decision.
+type Request struct {
 	Victims []Victim
 	// Reason is that of the victims' events. Preemptor is their related object, or nil.
 	Reason    string
@@ -72,8 +72,8 @@ type Outcome struct {
 	Spared []Victim
 	// Refused has the error for those of them that the API server would not evict.
 	Refused map[types.UID]error
-	// Pursued has those whose gang has lost other members, and whose deletion is tried until it works.
-	Pursued sets.Set[types.UID]
+	// Retrying has those whose gang has lost other members, and whose deletion is tried until it works.
+	Retrying sets.Set[types.UID]
 }
 
 // Evictor deletes pods.
@@ -89,29 +89,29 @@ func New(client kubernetes.Interface, onRequest func()) *Evictor {
 }
 
 // Run carries out an order and calls done. It may go on after that, for members of a broken gang.
-func (e *Evictor) Run(ctx context.Context, order Order, done func(Outcome)) {
+func (e *Evictor) Run(ctx context.Context, request Request, done func(Outcome)) {
 	// 1. Ask first, so that one refusal does not leave the others evicted for nothing.
-	if !order.Resumed {
-		refused := e.each(ctx, order.Victims, func(victim Victim) error { return e.delete(ctx, victim, metav1.DryRunAll) })
-		if len(refused) > 0 || order.withdrawn() || order.Prepare != nil && order.Prepare(ctx) != nil {
-			done(Outcome{Spared: order.Victims, Refused: refused})
+	if !request.Resumed {
+		refused := e.each(ctx, request.Victims, func(victim Victim) error { return e.delete(ctx, victim, metav1.DryRunAll) })
+		if len(refused) > 0 || request.withdrawn() || request.Prepare != nil && request.Prepare(ctx) != nil {
+			done(Outcome{Spared: request.Victims, Refused: refused})
 			return
 		}
 	}
 
 	// 2. Evict in waves, so that the first victims exit meanwhile, and a plan that breaks costs no more of them.
 	var outcome Outcome
-	for _, wave := range waves(order.Victims) {
+	for _, wave := range waves(request.Victims) {
 		if len(outcome.Spared) > 0 {
 			outcome.Spared = append(outcome.Spared, wave...)
 		} else {
-			outcome = e.evictWave(ctx, order, wave)
+			outcome = e.evictWave(ctx, request, wave)
 		}
 	}
 	done(outcome)
 
 	// 3. Finish the gangs that have lost some members.
-	e.pursue(ctx, order, slices.DeleteFunc(slices.Clone(outcome.Spared), func(victim Victim) bool { return !outcome.Pursued.Has(victim.Pod.UID) }))
+	e.retryForever(ctx, request, slices.DeleteFunc(slices.Clone(outcome.Spared), func(victim Victim) bool { return !outcome.Retrying.Has(victim.Pod.UID) }))
 }
 
 // waves splits victims into runs of about waveSize, and never splits a gang.
@@ -132,28 +132,28 @@ func waves(victims []Victim) (split [][]Victim) {
 }
 
 // evictWave marks all before it deletes any, so that a new leader can finish a gang.
-func (e *Evictor) evictWave(ctx context.Context, order Order, wave []Victim) Outcome {
-	if !order.Resumed {
+func (e *Evictor) evictWave(ctx context.Context, request Request, wave []Victim) Outcome {
+	if !request.Resumed {
 		refused := e.each(ctx, wave, func(victim Victim) error { return e.mark(ctx, victim, v1.ConditionTrue) })
-		if len(refused) > 0 || order.withdrawn() {
+		if len(refused) > 0 || request.withdrawn() {
 			e.unmark(ctx, wave)
 			return Outcome{Spared: wave, Refused: refused}
 		}
 	}
-	outcome := Outcome{Pursued: sets.New[types.UID](), Refused: e.each(ctx, wave, func(victim Victim) error { return e.delete(ctx, victim) })}
+	outcome := Outcome{Retrying: sets.New[types.UID](), Refused: e.each(ctx, wave, func(victim Victim) error { return e.delete(ctx, victim) })}
 	broken := map[string]bool{}
 	for _, victim := range wave {
 		if outcome.Refused[victim.Pod.UID] != nil {
 			outcome.Spared = append(outcome.Spared, victim)
 		} else {
 			broken[victim.Gang] = victim.Gang != ""
-			order.announce(victim)
+			request.announce(victim)
 		}
 	}
 	var calledOff []Victim
 	for _, victim := range outcome.Spared {
-		if order.Resumed || broken[victim.Gang] {
-			outcome.Pursued.Insert(victim.Pod.UID)
+		if request.Resumed || broken[victim.Gang] {
+			outcome.Retrying.Insert(victim.Pod.UID)
 		} else {
 			calledOff = append(calledOff, victim)
 		}
@@ -166,7 +166,7 @@ func (e *Evictor) unmark(ctx context.Context, victims []Victim) {
 	e.each(ctx, victims, func(victim Victim) error { return e.mark(ctx, victim, v1.ConditionFalse) })
 }
 
-func (e *Evictor) pursue(ctx context.Context, order Order, stragglers []Victim) {
+func (e *Evictor) retryForever(ctx context.Context, request Request, stragglers []Victim) {
 	for delay := endlessRetries.DelayFunc(); len(stragglers) > 0; {
 		select {
 		case <-ctx.Done():
@@ -176,14 +176,14 @@ func (e *Evictor) pursue(ctx context.Context, order Order, stragglers []Victim) 
 		refused := e.each(ctx, stragglers, func(victim Victim) error { return e.delete(ctx, victim) })
 		stragglers = slices.DeleteFunc(stragglers, func(victim Victim) bool {
 			if refused[victim.Pod.UID] == nil {
-				order.announce(victim)
+				request.announce(victim)
 			}
 			return refused[victim.Pod.UID] == nil
 		})
 	}
 }
 
-func (o *Order) withdrawn() bool {
+func (o *Request) withdrawn() bool {
 	select {
 	case <-o.Withdrawn:
 		return true
@@ -192,7 +192,7 @@ func (o *Order) withdrawn() bool {
 	}
 }
 
-func (o *Order) announce(victim Victim) {
+func (o *Request) announce(victim Victim) {
 	metrics.Evictions.WithLabelValues(victim.Rule).Inc()
 	metrics.EvictedGPUSeconds.WithLabelValues(victim.Rule).Add(victim.GPUSeconds)
 	o.Recorder.Eventf(victim.Pod, o.Preemptor, v1.EventTypeNormal, o.Reason, "Preempting", "%s", victim.text())
@@ -206,7 +206,7 @@ func (v Victim) text() string {
 }
 
 // each sends a request for every victim, and returns the errors that outlast a few retries.
-func (e *Evictor) each(ctx context.Context, victims []Victim, request func(Victim) error) map[types.UID]error {
+func (e *Evictor) each(ctx context.Context, victims []Victim, send func(Victim) error) map[types.UID]error {
 	var mutex sync.Mutex
 	failed := map[types.UID]error{}
 	passing := func(err error) bool {
@@ -217,7 +217,7 @@ func (e *Evictor) each(ctx context.Context, victims []Victim, request func(Victi
 			e.slots <- struct{}{}
 			defer func() { <-e.slots }()
 			e.onRequest()
-			return errors.Join(ctx.Err(), request(victims[i]))
+			return errors.Join(ctx.Err(), send(victims[i]))
 		})
 		if err == nil {
 			return

@@ -1,0 +1,112 @@
+package hold
+
+import (
+	"iter"
+	"maps"
+	"sync"
+
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/quota"
+)
+
+// Nodes is the view of the nodes that plans are made on.
+type Nodes interface {
+	// Hold keeps room for a pod and returns the node's labels. It is false if the node does not exist.
+	Hold(node string, pod fwk.PodInfo) (labels map[string]string, exists bool)
+	Release(node string, pod fwk.PodInfo)
+}
+
+// Book has every hold. Only Nominated is safe for concurrent use.
+type Book struct {
+	nodes  Nodes
+	quotas *quota.Tree
+	holds  map[*ledger.Workload]*Hold
+	// reservation is the one hold of that kind, or nil.
+	reservation *Hold
+
+	mutex sync.Mutex
+	// nominated counts the spots of preemptors on each node.
+	nominated map[string]int
+}
+
+// NewBook returns a book that takes room from the nodes and the quotas.
+func NewBook(nodes Nodes, quotas *quota.Tree) *Book {
+	return &Book{nodes: nodes, quotas: quotas, holds: map[*ledger.Workload]*Hold{}, nominated: map[string]int{}}
+}
+
+// Of returns the workload's hold, or nil.
+func (b *Book) Of(workload *ledger.Workload) *Hold { return b.holds[workload] }
+
+// Reservation returns the hold of that kind, or nil.
+func (b *Book) Reservation() *Hold { return b.reservation }
+
+// All yields every hold, in no order.
+func (b *Book) All() iter.Seq[*Hold] { return maps.Values(b.holds) }
+
+// Len returns the number of holds.
+func (b *Book) Len() int { return len(b.holds) }
+
+// Put starts a hold in place of the workload's last. Spots on nodes that are
+// gone are dropped. Another workload's reservation must be dropped before a new one is put.
+func (b *Book) Put(hold *Hold) {
+	b.Drop(hold.Workload)
+	var kept []Spot
+	for _, spot := range hold.Spots {
+		labels, exists := b.nodes.Hold(spot.Node, spot.Info)
+		if !exists {
+			continue
+		}
+		spot.Charge = nil
+		if hold.Queue != "" {
+			spot.Charge = &quota.Charge{Queue: hold.Queue, NodeLabels: labels, Amounts: spot.Room.Amounts, Held: true}
+			b.quotas.Add(spot.Charge)
+		}
+		kept = append(kept, spot)
+	}
+	hold.Spots, b.holds[hold.Workload] = kept, hold
+	if hold.Kind == Reservation {
+		b.reservation = hold
+	}
+	b.countNominations(hold, 1)
+}
+
+// Drop ends the workload's hold, and returns it or nil.
+func (b *Book) Drop(workload *ledger.Workload) *Hold {
+	hold := b.holds[workload]
+	if hold == nil {
+		return nil
+	}
+	for _, spot := range hold.Spots {
+		b.nodes.Release(spot.Node, spot.Info)
+		b.quotas.Remove(spot.Charge)
+	}
+	delete(b.holds, workload)
+	if b.reservation == hold {
+		b.reservation = nil
+	}
+	b.countNominations(hold, -1)
+	return hold
+}
+
+// Nominated reports whether a preemptor waits for the node.
+func (b *Book) Nominated(node string) bool {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	return b.nominated[node] > 0
+}
+
+func (b *Book) countNominations(hold *Hold, change int) {
+	if hold.Kind != Preemption {
+		return
+	}
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	for _, spot := range hold.Spots {
+		b.nominated[spot.Node] += change
+		if b.nominated[spot.Node] == 0 {
+			delete(b.nominated, spot.Node)
+		}
+	}
+}

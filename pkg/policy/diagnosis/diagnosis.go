@@ -1,0 +1,146 @@
+// Package diagnosis is why a pod waits, as data. The scheduler renders the
+// pod's message from it and stores it beside that message, and kubectl muster
+// reads it back.
+package diagnosis
+
+import (
+	"cmp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"muster.dev/muster/apis/v1alpha1"
+	"muster.dev/muster/pkg/policy/quota"
+)
+
+// Cause is the first thing in a pod's way. A reader must expect causes that it does not know.
+type Cause string
+
+const (
+	// MembersMissing means that the gang has too few pods.
+	MembersMissing Cause = "MembersMissing"
+	// InvalidGang means that a label or the group object is wrong, as Detail says.
+	InvalidGang Cause = "InvalidGang"
+	// QueueRefuses means that the work may not use its queue, as Detail says.
+	QueueRefuses Cause = "QueueRefuses"
+	// QueueLimit means that more nodes would not help, because of the Shortfalls.
+	QueueLimit Cause = "QueueLimit"
+	// StrictOrder means that other work is first in a StrictFIFO queue.
+	StrictOrder Cause = "StrictOrder"
+	// NoRoom means that too few nodes take the members, as Nodes says.
+	NoRoom Cause = "NoRoom"
+	// Preempting means that room is held for the work while its victims exit.
+	Preempting Cause = "Preempting"
+	// PlanningTimedOut means that a plan took longer than the time in Detail.
+	PlanningTimedOut Cause = "PlanningTimedOut"
+	// Rejected means that a plugin refused the planned node, as Detail says.
+	Rejected Cause = "Rejected"
+	// SchedulerError means that planning or binding failed, as Detail says.
+	SchedulerError Cause = "SchedulerError"
+)
+
+// Diagnosis names no pod, so it shows a tenant nothing of another namespace.
+type Diagnosis struct {
+	Cause Cause `json:"cause"`
+	// Gang is nil for a lone pod.
+	Gang  *Gang  `json:"gang,omitempty"`
+	Queue string `json:"queue,omitempty"`
+	// Shortfalls are the limits that stop the work, or that close some nodes to it.
+	Shortfalls []Shortfall `json:"shortfalls,omitempty"`
+	Nodes      *Nodes      `json:"nodes,omitempty"`
+	Preemption Preemption  `json:"preemption,omitempty"`
+	// Detail is text for people. No code reads it.
+	Detail string `json:"detail,omitempty"`
+}
+
+// Gang has the counts that matter to the cause.
+type Gang struct {
+	// Name has the namespace too.
+	Name string `json:"name"`
+	// Present of the Minimum exist, and Gated more may not be scheduled yet.
+	Minimum int `json:"minimum,omitempty"`
+	Present int `json:"present,omitempty"`
+	Gated   int `json:"gated,omitempty"`
+	// ShortRole lacks RoleLacks members.
+	ShortRole string `json:"shortRole,omitempty"`
+	RoleLacks int    `json:"roleLacks,omitempty"`
+	// ResourceQuota describes one that has no room for the missing members.
+	ResourceQuota string `json:"resourceQuota,omitempty"`
+	// Fit of the Need members that must start together found a node. Need is 0 once the gang has its minimum.
+	Need int `json:"need,omitempty"`
+	Fit  int `json:"fit,omitempty"`
+}
+
+// Shortfall is a limit that has no room for the work. CPU is in millicores, and all else in whole units.
+type Shortfall struct {
+	Queue    string          `json:"queue"`
+	Flavor   string          `json:"flavor,omitempty"`
+	Resource v1.ResourceName `json:"resource"`
+	Asked    int64           `json:"asked"`
+	// Used includes Held.
+	Used  int64 `json:"used"`
+	Held  int64 `json:"held,omitempty"`
+	Limit int64 `json:"limit"`
+}
+
+// Nodes says why the first member without a node found none.
+type Nodes struct {
+	Total int `json:"total"`
+	// Refusal is a plugin's for all nodes at once. Otherwise Reasons counts the nodes by why they refused.
+	Refusal string         `json:"refusal,omitempty"`
+	Reasons map[string]int `json:"reasons,omitempty"`
+	// Topology is the label that the gang must stay inside one value of. The counts are for the closest value.
+	Topology string `json:"topology,omitempty"`
+	// Full, Held and Hot mean that some node refused for its requests, for room held for other work, or for its load.
+	Full bool `json:"full,omitempty"`
+	Held bool `json:"held,omitempty"`
+	Hot  bool `json:"hot,omitempty"`
+	// OnlyLoad means that the work would fit but for the nodes' load.
+	OnlyLoad bool `json:"onlyLoad,omitempty"`
+	// UnevictableDevices means that it lacks DRA devices, which preemption does not free.
+	UnevictableDevices bool `json:"unevictableDevices,omitempty"`
+}
+
+// Preemption says why nothing is evicted for the work.
+type Preemption string
+
+const (
+	// DryRun means that there is a plan, which dryRun keeps from being carried out.
+	DryRun Preemption = "DryRun"
+	// BackingOff means that the last preemption failed, or lost its room to another scheduler.
+	BackingOff Preemption = "BackingOff"
+)
+
+// Reason is that of the pod's PodScheduled condition. Only a lack of nodes is Unschedulable, because autoscalers act on that.
+func (d *Diagnosis) Reason() string {
+	switch d.Cause {
+	case "":
+		return ""
+	case MembersMissing, InvalidGang, PlanningTimedOut:
+		return v1alpha1.ReasonWaitingForGang
+	case QueueRefuses, QueueLimit, StrictOrder:
+		return v1alpha1.ReasonWaitingForQueue
+	case SchedulerError:
+		return v1.PodReasonSchedulerError
+	default:
+		return v1.PodReasonUnschedulable
+	}
+}
+
+// ShortfallsOf records limits with their present numbers: each limit once, in order.
+func ShortfallsOf(limits []quota.Shortfall) []Shortfall {
+	var shortfalls []Shortfall
+	for _, short := range slices.Backward(limits) {
+		account, name := short.Account, short.Resource
+		shortfalls = append(shortfalls, Shortfall{Queue: account.Queue.Name, Flavor: account.Flavor, Resource: name,
+			Asked: short.Asked, Used: account.Used[name], Held: account.Held[name], Limit: account.Limit[name]})
+	}
+	order := func(a, b Shortfall) int {
+		return cmp.Or(cmp.Compare(a.Account(), b.Account()), cmp.Compare(a.Resource, b.Resource))
+	}
+	slices.SortStableFunc(shortfalls, order)
+	return slices.CompactFunc(shortfalls, func(a, b Shortfall) bool { return order(a, b) == 0 })
+}
+
+// Missing is how much more quota the work needs.
+func (s Shortfall) Missing() int64 { return s.Asked + s.Used - s.Limit }

@@ -1,0 +1,154 @@
+// Package binder carries out a decision to place a workload. It hands the
+// members to kube-scheduler's cycle back to back, so nothing else can take
+// their room in between, and deals with those that come back.
+package binder
+
+import (
+	"strconv"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	v1 "k8s.io/api/core/v1"
+
+	"muster.dev/muster/apis/v1alpha1"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/hooks"
+	"muster.dev/muster/pkg/scheduler/adapter"
+	"muster.dev/muster/pkg/scheduler/metrics"
+	"muster.dev/muster/pkg/scheduler/pending"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
+	"muster.dev/muster/pkg/scheduler/status"
+	"muster.dev/muster/pkg/scheduler/traffic"
+)
+
+// Options are the parts that a binder works with.
+type Options struct {
+	Logger  klog.Logger
+	Ledger  *ledger.Ledger
+	Pods    *pending.Pods
+	Status  *status.Pods
+	Client  kubernetes.Interface
+	Lister  corelisters.PodLister
+	Traffic *traffic.Traffic
+	// Forget takes an assumed pod out of kube-scheduler's cache.
+	Forget func(*v1.Pod) error
+}
+
+// Binder runs on the scheduling goroutine, but for Bind.
+type Binder struct {
+	options Options
+	// batch is the decision being carried out, or nil.
+	batch *batch
+	// turnedBack are on their way back from a barrier that did not open, through no fault of their own.
+	turnedBack  sets.Set[*ledger.Pod]
+	failedBinds []FailedBind
+}
+
+// batch is the members of one decision.
+type batch struct {
+	workload *hooks.QueuedWorkload
+	places   []placement.Place
+	// pods matches places.
+	pods    []*ledger.Pod
+	lineage *ledger.Lineage
+	// The first need members wait at the barrier for each other.
+	need int
+	// assigned has the members that were handed to the cycle so far.
+	assigned []*adapter.Assignment
+}
+
+// New returns an idle binder.
+func New(options Options) *Binder {
+	return &Binder{options: options, turnedBack: sets.New[*ledger.Pod]()}
+}
+
+// Start begins to bind members to their places. lineage, which may be nil, is how they came by their room.
+func (b *Binder) Start(w *hooks.QueuedWorkload, places []placement.Place, lineage *ledger.Lineage) {
+	b.batch = &batch{workload: w, places: places, lineage: lineage, need: w.Need()}
+	for _, place := range places {
+		b.batch.pods = append(b.batch.pods, b.options.Ledger.Pod(place.Member.Pod().UID))
+	}
+	if w.IsGang() && w.Tally.Placed == 0 {
+		metrics.GangWait.Observe(time.Since(w.Tally.Created).Seconds())
+	}
+	w.Starting()
+}
+
+// Next returns the next member for the cycle, or nil once the decision is carried out or has failed.
+func (b *Binder) Next() *adapter.Assignment {
+	current := b.batch
+	if current == nil {
+		return nil
+	}
+	if !b.proceed(current) || len(current.assigned) == len(current.places) {
+		b.batch = nil
+		return nil
+	}
+	next := b.assign(current, len(current.assigned))
+	current.assigned = append(current.assigned, next)
+	return next
+}
+
+// proceed looks at how the last member fared. It is false if the minimum cannot start.
+func (b *Binder) proceed(current *batch) bool {
+	handed := len(current.assigned)
+	if handed == 0 {
+		return true
+	}
+	progress := current.assigned[handed-1].Progress
+	if progress == adapter.Skipped {
+		b.Returned(current.pods[handed-1], "", nil)
+	}
+	if handed <= current.need && progress != adapter.Permitted || handed == current.need && !b.openBarrier(current) {
+		b.turnBack(current)
+		return false
+	}
+	return true
+}
+
+// assign charges a member as if it were bound, and describes it for the cycle.
+func (b *Binder) assign(current *batch, index int) *adapter.Assignment {
+	pod, place, w := current.pods[index], current.places[index], current.workload
+	own := b.options.Pods.Get(pod)
+	own.InCycle, pod.Lineage = true, current.lineage
+	b.options.Ledger.Assume(pod, place.Node.Name, w.Admission.Queue)
+
+	info := *place.Member.Info
+	info.Pod = pod.Object
+	assignment := &adapter.Assignment{Pod: &info, Node: place.Node.Name, Annotations: b.annotationsOf(pod.Object, w), Arrived: own.Arrived, Attempts: own.Attempts,
+		// The plan has just weighed the load, and knew whether the node was held for this pod.
+		CheckAs: placement.TolerateOverload(place.Pod), SkipFilters: place.Member.Profile.LoadFilterNames()}
+	if current.need > 1 && index < current.need {
+		assignment.State = map[fwk.StateKey]fwk.StateData{hooks.BarrierKey: hooks.Barrier{Group: w.Group}}
+	}
+	return assignment
+}
+
+// annotationsOf records what later decisions need to know of a bound pod, and drops why it waited.
+func (b *Binder) annotationsOf(pod *v1.Pod, w *hooks.QueuedWorkload) map[string]string {
+	annotations := map[string]string{}
+	if queue := w.Admission.Queue; queue != "" {
+		annotations[v1alpha1.ChargedQueueAnnotation] = ledger.ChargeRecord(pod, queue)
+	}
+	if w.IsGang() {
+		annotations[v1alpha1.StartMinimumAnnotation] = strconv.Itoa(w.Tally.Minimum)
+	}
+	if b.options.Status.MayHaveDiagnosis(pod) {
+		annotations[v1alpha1.DiagnosisAnnotation] = ""
+	}
+	return annotations
+}
+
+// current returns the pod as the informer has it, or nil if it is gone.
+func (b *Binder) current(pod *ledger.Pod) *v1.Pod {
+	object, err := b.options.Lister.Pods(pod.Object.Namespace).Get(pod.Object.Name)
+	if err != nil || object.UID != pod.Object.UID {
+		return nil
+	}
+	return object
+}

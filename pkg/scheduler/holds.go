@@ -1,0 +1,178 @@
+package scheduler
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"muster.dev/muster/pkg/cluster/hold"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/order"
+	"muster.dev/muster/pkg/scheduler/binder"
+	"muster.dev/muster/pkg/scheduler/pending"
+	"muster.dev/muster/pkg/scheduler/planner"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
+	"muster.dev/muster/pkg/scheduler/planner/preempt"
+	"muster.dev/muster/pkg/scheduler/wake"
+)
+
+// heldRetries is how often a failed bind keeps its room outside a started gang.
+// A bind that timed out may yet arrive, and the watch has that long to say so.
+const heldRetries = 2
+
+// holds starts and ends holds, and tells the parts that each change concerns.
+type holds struct {
+	*hold.Book
+	scheduler *Scheduler
+}
+
+// keepForPreemption holds a plan's places, and ends the holds that it takes from others.
+func (h *holds) keepForPreemption(entry *pending.Entry, plan *preempt.Plan) {
+	for _, taken := range plan.Taken {
+		h.takeFrom(taken.Workload)
+	}
+	h.put(entry, &hold.Hold{Kind: hold.Preemption, Spots: h.spotsOf(plan.Places), Lineage: plan.Lineage})
+}
+
+// reserve starts or moves a workload's reservation, in place of any other's.
+func (h *holds) reserve(entry *pending.Entry, places []placement.Place, reservation planner.Reservation) {
+	updated := &hold.Hold{Kind: hold.Reservation, Queue: entry.Admission.Queue, Spots: h.spotsOf(places), Until: reservation.Until, LeftToDrain: reservation.LeftToDrain}
+	switch current := h.Reservation(); {
+	case current == nil:
+	case current.Workload != entry.Workload:
+		h.takeFrom(current.Workload)
+	case current.SameRoom(updated):
+		current.Until, current.LeftToDrain = updated.Until, updated.LeftToDrain
+		return
+	default:
+		// The reservation only moves, so those that wait to reserve need no turn.
+		h.drop(entry.Workload)
+	}
+	h.put(entry, updated)
+}
+
+// keepForRetries holds the room of pods whose binds failed, while they are in back-off.
+func (h *holds) keepForRetries(failedBinds []binder.FailedBind) {
+	s, spots := h.scheduler, map[*pending.Entry][]hold.Spot{}
+	for _, failed := range failedBinds {
+		entry := s.queue.Entry(failed.Pod.Workload)
+		if entry == nil || !entry.InLine() || s.cluster.Node(failed.Node) == nil {
+			continue
+		}
+		at := slices.Index(entry.Candidates, failed.Pod)
+		if at >= 0 && (s.pods.Get(failed.Pod).Failures <= heldRetries || entry.SortKey.Standing == order.Started) {
+			spots[entry] = append(spots[entry], h.spotOf(entry, at, failed.Node))
+		}
+	}
+	for entry, kept := range spots {
+		if own := h.Of(entry.Workload); own != nil {
+			kept = append(kept, slices.DeleteFunc(slices.Clone(own.Spots), func(spot hold.Spot) bool { return spot.Pod.Stage != gang.Waiting })...)
+		}
+		h.put(entry, &hold.Hold{Kind: hold.Retry, Spots: kept})
+	}
+}
+
+// adoptNominations holds the nodes that an earlier leader nominated. The workload's first turn checks them.
+func (h *holds) adoptNominations(entry *pending.Entry) {
+	if !entry.InLine() {
+		return
+	}
+	var spots []hold.Spot
+	for i, pod := range entry.Candidates {
+		if node := pod.Object.Status.NominatedNodeName; h.scheduler.cluster.Node(node) != nil {
+			spots = append(spots, h.spotOf(entry, i, node))
+		}
+	}
+	if len(spots) >= entry.Need() {
+		h.put(entry, &hold.Hold{Kind: hold.Preemption, Spots: spots})
+	}
+}
+
+func (h *holds) spotsOf(places []placement.Place) []hold.Spot {
+	state, spots := h.scheduler.ledger, make([]hold.Spot, len(places))
+	for i, place := range places {
+		pod := state.Pod(place.Member.Pod().UID)
+		spots[i] = hold.Spot{Pod: pod, Info: place.Member.Info, Node: place.Node.Name, Room: hold.Room{Amounts: place.Member.Charge, Devices: state.AllocatedDevices(pod)}}
+	}
+	return spots
+}
+
+// spotOf returns the spot of one of the workload's candidates on a node.
+func (h *holds) spotOf(entry *pending.Entry, candidate int, node string) hold.Spot {
+	s, pod := h.scheduler, entry.Candidates[candidate]
+	return hold.Spot{Pod: pod, Info: s.planner.MemberOf(pod).Info, Node: node, Room: hold.Room{Amounts: entry.Charges[candidate], Devices: s.ledger.AllocatedDevices(pod)}}
+}
+
+// put starts a hold for a workload, in place of what it held.
+func (h *holds) put(entry *pending.Entry, held *hold.Hold) {
+	h.release(entry.Workload)
+	held.Workload, held.Queue = entry.Workload, entry.Admission.Queue
+	h.Put(held)
+	h.scheduler.logger().V(4).Info("Holding room", "workload", held.Workload, "kind", held.Kind, "spots", len(held.Spots), "until", held.Until)
+	h.noteChange(held)
+}
+
+// release ends a workload's hold, if it has one, and calls off the evictions that have not begun.
+func (h *holds) release(workload *ledger.Workload) {
+	h.scheduler.preemptor.Withdraw(workload)
+	if ended := h.drop(workload); ended != nil && ended.Kind == hold.Reservation {
+		h.scheduler.queue.WakeRefusedBy(wake.ReservationTaken)
+	}
+}
+
+// takeFrom ends another workload's hold, and has that one reviewed.
+func (h *holds) takeFrom(workload *ledger.Workload) {
+	h.release(workload)
+	h.scheduler.ledger.Touch(workload)
+}
+
+// drop ends a hold, wakes what it may have kept out, and returns it or nil.
+func (h *holds) drop(workload *ledger.Workload) *hold.Hold {
+	s, ended := h.scheduler, h.Drop(workload)
+	if ended == nil {
+		return nil
+	}
+	s.logger().V(4).Info("Releasing room", "workload", workload, "kind", ended.Kind)
+	h.noteChange(ended)
+	s.queue.WakeRefusedBy(wake.HeldRoom)
+	if ended.Queue != "" {
+		s.queue.WakeOnQuota(true)
+	}
+	return ended
+}
+
+func (h *holds) noteChange(held *hold.Hold) {
+	s := h.scheduler
+	s.planner.Invalidate()
+	s.status.Objects.NoteQueue(held.Queue)
+	if entry := s.queue.Entry(held.Workload); entry != nil {
+		s.queue.SetHolding(entry, h.Of(held.Workload) != nil)
+	}
+}
+
+// noteIntruder says that another scheduler has bound a pod. Through quota or affinity, that can break a hold on any node.
+func (h *holds) noteIntruder(pod *v1.Pod) {
+	repels := pod.Spec.Affinity != nil && pod.Spec.Affinity.PodAntiAffinity != nil
+	dependsOnOthers := func(spot hold.Spot) bool { return placement.HasInterPodRules(spot.Pod.Object) }
+	for held := range h.All() {
+		if held.Queue != "" || repels || held.On(pod.Spec.NodeName) || slices.ContainsFunc(held.Spots, dependsOnOthers) {
+			held.Intruded = true
+			h.scheduler.queue.Wake(held.Workload)
+		}
+	}
+}
+
+func (h *holds) wakeHoldersOn(node string) {
+	for held := range h.All() {
+		if held.On(node) {
+			h.scheduler.queue.Wake(held.Workload)
+		}
+	}
+}
+
+func (h *holds) wakeAllHolders() {
+	for held := range h.All() {
+		h.scheduler.queue.Wake(held.Workload)
+	}
+}

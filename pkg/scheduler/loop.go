@@ -1,0 +1,179 @@
+package scheduler
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"muster.dev/muster/pkg/scheduler/adapter"
+)
+
+const (
+	standbyInterval = time.Second
+	gaugeInterval   = 10 * time.Second
+	recountInterval = 5 * time.Minute
+)
+
+// loop drives the scheduler: as a standby on a goroutine of its own, and as the leader on kube-scheduler's.
+type loop struct {
+	*Scheduler
+	// sources has one wait for each source of events. All end before the first decision.
+	sources       []func(context.Context)
+	gauges        *gauges
+	recount       recount
+	retryAllAfter time.Duration
+
+	// handover passes the state from the standby's goroutine to kube-scheduler's.
+	handover sync.Mutex
+	leads    bool
+}
+
+// next makes decisions until one has a pod for kube-scheduler's cycle.
+func (l *loop) next() (*adapter.Assignment, error) {
+	if !l.leads {
+		l.lead()
+	}
+	for l.ctx.Err() == nil {
+		// 1. Finish the last decision before anything else can take its room.
+		if assignment := l.binder.Next(); assignment != nil {
+			return assignment, nil
+		}
+
+		// 2. Catch up with the cluster.
+		if err := l.sync(); err != nil {
+			return nil, err
+		}
+
+		// 3. Give the first in line its turn, unless binds are queueing already.
+		arrived := l.inbox.Arrived()
+		if l.traffic.Congested() {
+			arrived = nil // events are applied in one go when binds ease
+		} else if entry := l.queue.Next(); entry != nil {
+			l.takeTurn(entry)
+			continue
+		}
+
+		// 4. Wait for news.
+		select {
+		case <-arrived:
+		case <-l.traffic.Eased():
+		case <-l.ctx.Done():
+		}
+	}
+	return nil, nil
+}
+
+// sync brings the snapshot, the ledger and the line to one moment: now.
+func (l *loop) sync() error {
+	changedNodes, hadEvents, err := l.adapter.Sync()
+	if err != nil {
+		return err
+	}
+	if err := l.cluster.Sync(changedNodes); err != nil {
+		return err
+	}
+	// A review may itself change the ledger, by evicting.
+	for stale := hadEvents || len(changedNodes) > 0; stale || !l.ledger.Settled(); stale = false {
+		l.planner.Invalidate()
+		l.settle()
+	}
+	l.status.Objects.Flush()
+	l.queue.Release()
+	return nil
+}
+
+// settle passes the ledger's changes on to the workloads that they concern.
+func (l *loop) settle() {
+	changes := l.ledger.Settle()
+	for workload := range changes.Workloads {
+		l.review(workload)
+	}
+	if changes.Rules {
+		for entry := range l.queue.Entries() {
+			if !changes.Workloads.Has(entry.Workload) && concernedByQueues(entry) {
+				l.review(entry.Workload)
+			}
+		}
+	}
+	l.holds.keepForRetries(l.binder.TakeFailedBinds())
+	if changes.Charged || changes.Refunded {
+		l.queue.WakeOnQuota(changes.Refunded)
+	}
+	if l.recount.due {
+		l.recount.run()
+	}
+	l.status.Objects.NoteChanges(changes)
+}
+
+// standBy keeps the ledger warm, and writes nothing, until this process leads.
+func (l *loop) standBy() {
+	l.awaitSources()
+	for l.catchUpAsStandby() {
+		select {
+		case <-l.ctx.Done():
+			return
+		case <-l.host.leading:
+			return
+		case <-time.After(standbyInterval):
+		}
+	}
+}
+
+// catchUpAsStandby is false once the state belongs to kube-scheduler's goroutine.
+func (l *loop) catchUpAsStandby() bool {
+	l.handover.Lock()
+	defer l.handover.Unlock()
+	if !l.leads {
+		l.adapter.SyncStandby()
+		l.ledger.Settle()
+	}
+	return !l.leads
+}
+
+func (l *loop) awaitSources() {
+	for _, wait := range l.sources {
+		wait(l.ctx)
+	}
+}
+
+// lead takes the state over, and picks up what an earlier leader left undone.
+func (l *loop) lead() {
+	l.awaitSources()
+	l.host.awaitPlugins(l.ctx)
+	l.handover.Lock()
+	l.leads = true
+	l.handover.Unlock()
+	l.host.lead(l.ctx)
+
+	if err := l.sync(); err != nil {
+		l.logger().Error(err, "Cannot read the scheduler's cache at the start")
+	}
+	resumeEvictions := !l.profiles.anyDryRun()
+	for workload := range l.ledger.Workloads() {
+		if resumeEvictions {
+			l.preemptor.Resume(workload)
+		}
+		l.review(workload)
+	}
+	for entry := range l.queue.Entries() {
+		l.holds.adoptNominations(entry)
+	}
+	l.status.Objects.NoteAll()
+
+	l.gauges.publishGPUs()
+	l.every(gaugeInterval, l.gauges.publishGPUs)
+	l.every(recountInterval, func() { l.recount.due = true })
+	// This catches every wake-up that was missed.
+	l.every(max(time.Second, l.retryAllAfter), func() {
+		l.queue.WakeAll()
+		l.pods.CheckAllGates()
+	})
+}
+
+// every runs an event on the scheduling goroutine, each time an interval has passed.
+func (l *loop) every(interval time.Duration, event func()) {
+	l.inbox.After(interval, func() {
+		event()
+		l.every(interval, event)
+	})
+}

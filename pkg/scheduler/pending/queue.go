@@ -1,0 +1,219 @@
+// Package pending keeps the workloads that wait: their order, their life cycle,
+// and what wakes them. It knows nothing of nodes. Use it on the scheduling
+// goroutine only.
+package pending
+
+import (
+	"iter"
+	"maps"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/hooks"
+	"muster.dev/muster/pkg/policy/order"
+	"muster.dev/muster/pkg/scheduler/inbox"
+	"muster.dev/muster/pkg/scheduler/wake"
+)
+
+// Entry is a workload from its first waiting member to its last.
+type Entry struct {
+	hooks.QueuedWorkload
+	// Tried means that this leader has found that the workload cannot go on for now.
+	Tried bool
+	// Timeouts counts its plans that ran out of time.
+	Timeouts int
+	// ReserveNotBefore ends the pause after a reservation that led nowhere.
+	ReserveNotBefore time.Time
+
+	state   State
+	gauge   gauge
+	alarm   *time.Timer
+	alarmAt time.Time
+}
+
+// State is where the workload stands.
+func (e *Entry) State() State { return e.state }
+
+// InLine reports whether the workload is admitted, and so has candidates and a sort key.
+func (e *Entry) InLine() bool { return e.state.inLine() }
+
+// Queue has an entry for each workload with waiting members.
+type Queue struct {
+	logger klog.Logger
+	inbox  *inbox.Inbox
+	ledger *ledger.Ledger
+	pods   *Pods
+
+	entries map[*ledger.Workload]*Entry
+	line    *order.Line[*Entry]
+	// sleeping has the entries that are Sleeping, Reserving or Holding, by what wakes them.
+	sleeping *wake.Index[*Entry]
+	strict   strictOrder
+	woken    woken
+}
+
+// NewQueue returns an empty queue. Its alarms go through the inbox, and make the ledger report a workload as changed.
+func NewQueue(logger klog.Logger, events *inbox.Inbox, state *ledger.Ledger, pods *Pods, hints wake.Hints) *Queue {
+	return &Queue{logger: logger, inbox: events, ledger: state, pods: pods,
+		entries: map[*ledger.Workload]*Entry{}, line: order.New[*Entry](state.Quotas), sleeping: wake.NewIndex[*Entry](hints),
+		strict: strictOrder{blockedOptional: sets.New[*Entry](), reordered: sets.New[string]()}, woken: woken{entries: sets.New[*Entry]()}}
+}
+
+// Entry returns nil for a workload with no waiting member.
+func (q *Queue) Entry(workload *ledger.Workload) *Entry { return q.entries[workload] }
+
+// Entries yields every entry, in no order.
+func (q *Queue) Entries() iter.Seq[*Entry] { return maps.Values(q.entries) }
+
+// Workloads yields the workload of every entry, in no order.
+func (q *Queue) Workloads() iter.Seq[*hooks.QueuedWorkload] {
+	return func(yield func(*hooks.QueuedWorkload) bool) {
+		for _, entry := range q.entries {
+			if !yield(&entry.QueuedWorkload) {
+				return
+			}
+		}
+	}
+}
+
+// BeginReview takes a workload out of the line, with the members that now wait. It stays Inadmissible until Admit.
+func (q *Queue) BeginReview(workload *ledger.Workload, waiting []*ledger.Pod) *Entry {
+	entry := q.entries[workload]
+	if entry == nil {
+		entry = &Entry{QueuedWorkload: hooks.QueuedWorkload{Workload: workload}, state: Inadmissible}
+		q.entries[workload] = entry
+	}
+	entry.Waiting = waiting
+	q.move(entry, Inadmissible)
+	return entry
+}
+
+// Admit puts a reviewed entry into the line, under its SortKey.
+func (q *Queue) Admit(entry *Entry) {
+	// It must not take room that resting work would then evict it for.
+	if q.woken.outranks(entry) {
+		q.move(entry, Woken)
+	} else {
+		q.Retry(entry)
+	}
+}
+
+// Retry gives an entry a turn, once its members are all back from the cycle and out of back-off.
+func (q *Queue) Retry(entry *Entry) {
+	switch notBefore, inCycle := q.pods.availability(entry.Waiting); {
+	case inCycle:
+		q.move(entry, Binding) // the member's return or bind has the workload reviewed
+	case time.Now().Before(notBefore):
+		q.move(entry, BackingOff)
+		q.ReviewAt(entry, notBefore)
+	default:
+		q.move(entry, Ready)
+	}
+}
+
+// Next returns the entry whose turn it is, or nil. The caller must move it on from Planning.
+func (q *Queue) Next() *Entry {
+	entry, ok := q.line.Next()
+	if ok {
+		q.move(entry, Planning)
+	}
+	return entry
+}
+
+// Bind notes that members of the entry go to the cycle.
+func (q *Queue) Bind(entry *Entry) { q.move(entry, Binding) }
+
+// Sleep makes an entry Sleeping, Reserving or Holding until an event of interest.
+func (q *Queue) Sleep(entry *Entry, state State, interest wake.Interest) {
+	q.move(entry, state)
+	q.sleeping.Sleep(entry, interest)
+}
+
+// SetHolding says whether room is held for an entry, which puts it before others of its priority.
+func (q *Queue) SetHolding(entry *Entry, holding bool) {
+	standing := order.Ordinary
+	if holding {
+		standing = order.Holding
+	}
+	if key := &entry.SortKey; key.Standing == order.Started || key.Standing == standing {
+		return
+	}
+	entry.SortKey.Standing = standing
+	if entry.InLine() {
+		q.enterLine(entry)
+	}
+	if entry.state == Ready {
+		q.line.Ready(entry)
+	}
+}
+
+// Remove ends an entry that has no more waiting members.
+func (q *Queue) Remove(entry *Entry) {
+	q.move(entry, Done)
+	if entry.alarm != nil {
+		entry.alarm.Stop()
+	}
+	delete(q.entries, entry.Workload)
+}
+
+// ReviewAt has the entry reviewed at a time, or earlier. It ignores the zero time.
+func (q *Queue) ReviewAt(entry *Entry, at time.Time) {
+	if at.IsZero() || entry.alarm != nil && !at.Before(entry.alarmAt) {
+		return
+	}
+	if entry.alarm != nil {
+		entry.alarm.Stop()
+	}
+	entry.alarmAt = at
+	entry.alarm = q.inbox.After(time.Until(at), func() {
+		if entry.state != Done && entry.alarmAt.Equal(at) {
+			entry.alarm = nil
+			q.ledger.Touch(entry.Workload)
+		}
+	})
+}
+
+// move is the one place where an entry changes its state. It keeps the line, the indexes and the gauge in step.
+func (q *Queue) move(entry *Entry, to State) {
+	from := entry.state
+	if !from.leadsTo(to) {
+		q.logger.Error(nil, "A workload changes its state in a way that its life cycle lacks", "workload", entry.Workload, "from", from, "to", to)
+	}
+	if logger := q.logger.V(5); logger.Enabled() && from != to {
+		logger.Info("Workload changes state", "workload", entry.Workload, "from", from, "to", to)
+	}
+	entry.state = to
+
+	switch from {
+	case Sleeping, Reserving, Holding:
+		q.sleeping.Remove(entry)
+	case Blocked:
+		q.strict.blockedOptional.Delete(entry)
+	case Woken:
+		q.woken.entries.Delete(entry)
+	}
+	switch {
+	case !from.inLine() && to.inLine():
+		q.enterLine(entry)
+	case from.inLine() && !to.inLine():
+		q.line.Leave(entry)
+		q.strict.noteChange(&entry.SortKey)
+	}
+	switch {
+	case to == Ready:
+		q.line.Ready(entry)
+	case to == Woken:
+		q.woken.add(entry)
+	case to == Blocked && entry.SortKey.Optional:
+		q.strict.blockedOptional.Insert(entry)
+	}
+	entry.gauge.set(seriesOf(to), len(entry.Waiting))
+}
+
+func (q *Queue) enterLine(entry *Entry) {
+	q.line.Enter(entry, entry.SortKey)
+	q.strict.noteChange(&entry.SortKey)
+}

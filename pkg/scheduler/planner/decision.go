@@ -1,0 +1,61 @@
+package planner
+
+import (
+	"time"
+
+	"muster.dev/muster/pkg/policy/diagnosis"
+	"muster.dev/muster/pkg/policy/victim"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
+	"muster.dev/muster/pkg/scheduler/planner/preempt"
+	"muster.dev/muster/pkg/scheduler/wake"
+)
+
+// Action is what to do with a workload.
+type Action string
+
+const (
+	// Place binds members to the Places.
+	Place Action = "Place"
+	// Preempt holds the Places, and evicts the victims of the Preemption.
+	Preempt Action = "Preempt"
+	// KeepHold goes on waiting for the room that the workload holds.
+	KeepHold Action = "KeepHold"
+	// Reserve holds the Places while they drain, in place of any other workload's reservation.
+	Reserve Action = "Reserve"
+	// Wait ends the workload's hold, if it has one.
+	Wait Action = "Wait"
+	// Fail means that planning met Err.
+	Fail Action = "Fail"
+)
+
+// Decision is the planner's answer for one workload. Making it has changed nothing.
+type Decision struct {
+	Action Action
+	Places []placement.Place
+	// Preemption is the plan of Preempt. With Wait or Reserve, it is one that dryRun keeps from being carried out, or nil.
+	Preemption *preempt.Plan
+	// Reservation is set for Reserve.
+	Reservation Reservation
+	Err         error
+
+	// Diagnosis is what to tell the waiting members. It is nil if they are to be told nothing new.
+	Diagnosis *diagnosis.Diagnosis
+	// WakeOn and RetryAt say what may change the answer. RetryAt may be zero.
+	WakeOn  wake.Interest
+	RetryAt time.Time
+	// HotNodes are the nodes that only their load keeps from the workload, if nothing else is in its way.
+	HotNodes []string
+
+	// RoomTaken means that another scheduler took the room that the workload had evicted for.
+	RoomTaken bool
+	// SearchTimedOut means that the search for victims needs a larger budget.
+	SearchTimedOut bool
+	// ReserveNotBefore, if not zero, begins a pause after a reservation that led nowhere.
+	ReserveNotBefore time.Time
+}
+
+// Reservation is how near a reserving workload has come, and until when it may go on without coming nearer.
+type Reservation struct {
+	LeftToDrain victim.Cost
+	Until       time.Time
+}

@@ -1,0 +1,109 @@
+package planner
+
+import (
+	"fmt"
+	"strings"
+
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"muster.dev/muster/pkg/policy/diagnosis"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
+	"muster.dev/muster/pkg/scheduler/planner/preempt"
+)
+
+// failure is why a workload does not fit, and what evictions could do about it.
+type failure struct {
+	*placement.Failure
+	// shortfalls has the queues' numbers as the workload saw them.
+	shortfalls []diagnosis.Shortfall
+	// onlyLoad means that it would fit but for the nodes' load.
+	onlyLoad bool
+	victims  preempt.Result
+}
+
+// examine looks into a placement that failed.
+func (a *attempt) examine(failed *placement.Failure) *failure {
+	f := &failure{Failure: failed, shortfalls: diagnosis.ShortfallsOf(failed.Shortfalls)}
+	if failed.Err != nil {
+		return f
+	}
+	// Load alone never evicts.
+	if len(failed.Hot) > 0 || failed.Overloaded {
+		cool := *a.request
+		cool.IgnoreLoad = true
+		switch without := a.snapshot.Cluster.Place(a.ctx, &cool).Failure; {
+		case without == nil:
+			f.onlyLoad = true
+			return f
+		case without.Err != nil:
+			f.Failure = without
+			return f
+		}
+	}
+	a.postFilter(f)
+	return f
+}
+
+// diagnose explains the failure to this attempt's workload.
+func (a *attempt) diagnose(f *failure) *diagnosis.Diagnosis {
+	w := a.Workload
+	d := w.Diagnosis(diagnosis.QueueLimit, "")
+	d.Shortfalls = f.shortfalls
+	if f.OnlyQuota {
+		return d
+	}
+	d.Cause = diagnosis.NoRoom
+	if d.Gang != nil {
+		d.Gang.Need, d.Gang.Fit = w.Tally.Need(), f.Fit
+	}
+	d.Nodes = &diagnosis.Nodes{Total: f.Nodes, Refusal: f.Refusal, Reasons: f.Reasons, Topology: f.Topology,
+		Full: f.Plugins.Has(names.NodeResourcesFit), Held: f.Held, Hot: len(f.Hot) > 0 || f.onlyLoad, OnlyLoad: f.onlyLoad,
+		UnevictableDevices: f.Plugins.Has(names.DynamicResources) && w.Profile.Preemption != nil}
+	switch {
+	case a.decision.Preemption != nil:
+		d.Preemption = diagnosis.DryRun
+	case a.decision.RoomTaken || a.Now.Before(a.Evictions.BackoffUntil):
+		d.Preemption = diagnosis.BackingOff
+	}
+	return d
+}
+
+// failureKey is equal for workloads that fail alike.
+type failureKey struct {
+	shapes   string
+	need     int
+	priority int32
+	queue    string
+	topology gang.Topology
+	// optional members may not evict by priority, and those that a reservation yielded to may take its room.
+	optional, mayPreempt, yielded bool
+}
+
+// failureKey is false for a workload that has a past of its own, or members that differ within their shapes.
+func (a *attempt) failureKey(yielded bool) (key failureKey, shareable bool) {
+	w := a.Workload
+	if a.own != nil || w.Tally.Placed > 0 || len(w.MinCharge) > 0 || !a.Evictions.BackoffUntil.IsZero() || !a.Evictions.DoubtUntil.IsZero() {
+		return key, false
+	}
+	var shapes strings.Builder
+	for _, group := range placement.GroupByShape(a.request.Members) {
+		if group[0].DiffersWithinShape() || placement.HasInterPodRules(group[0].Pod()) {
+			return key, false
+		}
+		shapes.Write(group[0].Shape[:])
+		fmt.Fprint(&shapes, len(group), ",")
+	}
+	return failureKey{shapes.String(), a.request.Need, w.SortKey.Priority, w.SortKey.Queue, a.request.Topology, w.SortKey.Optional, a.mayPreempt(), yielded}, true
+}
+
+// remember keeps a failure that nothing but a change of the snapshot can end.
+func (p *Planner) remember(key failureKey, f *failure) {
+	if !f.Local || f.victims.Plan != nil || f.victims.TimedOut {
+		return
+	}
+	if p.failures == nil {
+		p.failures = map[failureKey]*failure{}
+	}
+	p.failures[key] = f
+}

@@ -1,0 +1,146 @@
+// Package planner decides what to do with one workload: place it, preempt for
+// it, reserve for it, or let it wait. It has no client, goroutine or clock, and
+// a plan leaves the cluster as it was. Use it on the scheduling goroutine only.
+package planner
+
+import (
+	"context"
+	"time"
+
+	policyv1 "k8s.io/api/policy/v1"
+
+	"muster.dev/muster/pkg/cluster/hold"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/hooks"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
+	"muster.dev/muster/pkg/scheduler/planner/preempt"
+)
+
+// Snapshot is what plans are made on. The caller keeps all of it at one moment.
+type Snapshot struct {
+	Cluster *placement.Cluster
+	Ledger  *ledger.Ledger
+	Holds   *hold.Book
+	// Budgets lists the disruption budgets as they were last seen.
+	Budgets func() []*policyv1.PodDisruptionBudget
+}
+
+// Turn is one chance for one workload, with all that its past adds to the rules.
+type Turn struct {
+	Workload *hooks.QueuedWorkload
+	// Reserver is the workload that has the reservation, or nil.
+	Reserver *hooks.QueuedWorkload
+	Now      time.Time
+	// StartBudget begins the time for one search, and returns a function that is true once it is spent.
+	StartBudget func() (outOfTime func() bool)
+
+	Evictions        EvictionLimits
+	ReserveNotBefore time.Time
+}
+
+// EvictionLimits come from a workload's earlier evictions and its members' exits.
+type EvictionLimits struct {
+	// BackoffUntil follows a preemption that failed. Nothing is evicted before it.
+	BackoffUntil time.Time
+	// DoubtUntil follows a member's deletion, which may yet turn out to be a success. Nothing is evicted before it.
+	DoubtUntil time.Time
+	// ExitTimeout is how long after its grace period a terminating pod is still counted on to go.
+	ExitTimeout time.Duration
+}
+
+// Planner remembers only what saves it work.
+type Planner struct {
+	snapshot Snapshot
+	profiles map[string]*placement.Profile
+	finder   *preempt.Finder
+	members  map[*ledger.Pod]preparedMember
+	// failures lets alike workloads share one failed search, until Invalidate.
+	failures map[failureKey]*failure
+}
+
+// New returns a planner for the pods of these profiles, by name.
+func New(snapshot Snapshot, profiles map[string]*placement.Profile) *Planner {
+	return &Planner{snapshot: snapshot, profiles: profiles, members: map[*ledger.Pod]preparedMember{},
+		finder: &preempt.Finder{Cluster: snapshot.Cluster, Ledger: snapshot.Ledger, Holds: snapshot.Holds, Budgets: snapshot.Budgets}}
+}
+
+// Invalidate must be called whenever the snapshot has changed.
+func (p *Planner) Invalidate() { p.failures = nil }
+
+// attempt is one call of Plan.
+type attempt struct {
+	*Planner
+	Turn
+	ctx     context.Context
+	request *placement.Request
+	// own is the workload's hold, or nil.
+	own      *hold.Hold
+	decision Decision
+}
+
+// Plan decides on a workload that is in line.
+func (p *Planner) Plan(ctx context.Context, turn Turn) Decision {
+	cluster := p.snapshot.Cluster
+	defer cluster.Rollback(ctx, cluster.Checkpoint())
+	a := &attempt{Planner: p, Turn: turn, ctx: ctx, request: p.requestOf(turn.Workload), own: p.snapshot.Holds.Of(turn.Workload.Workload)}
+
+	// 1. Set aside the held room that the workload may use: its own, and a reservation that yields to it.
+	cluster.Lift(ctx, a.own)
+	yielded := a.reservationYields()
+	if yielded {
+		cluster.Lift(ctx, p.snapshot.Holds.Reservation())
+	}
+
+	// 2. Take the room that was held for it, if that is free by now.
+	pinned := a.pinnedToOwnHold()
+	if pinned != nil {
+		if places := cluster.Place(ctx, pinned).Places; places != nil {
+			return Decision{Action: Place, Places: places}
+		}
+	}
+
+	key, shareable := a.failureKey(yielded)
+	failed := p.failures[key]
+	if failed == nil || !shareable {
+		// 3. Look for room anywhere.
+		a.request.OutOfTime = a.StartBudget()
+		outcome := cluster.Place(ctx, a.request)
+		if outcome.Places != nil {
+			return Decision{Action: Place, Places: outcome.Places}
+		}
+
+		// 4. Go on waiting for its hold, if the pods that are leaving still make that room.
+		if pinned != nil && a.holdStands(pinned) {
+			return a.hold(KeepHold)
+		}
+
+		// 5. Look for victims.
+		failed = a.examine(outcome.Failure)
+		if shareable {
+			p.remember(key, failed)
+		}
+	}
+	if failed.Err != nil {
+		a.decision.Action, a.decision.Err = Fail, failed.Err
+		return a.decision
+	}
+	a.retryAt(failed.victims.RetryAt)
+	if plan := failed.victims.Plan; plan != nil && !a.Workload.Profile.Evictions.DryRun {
+		a.decision.Places, a.decision.Preemption = plan.Places, plan
+		return a.hold(Preempt)
+	}
+
+	// 6. Wait, and keep nodes as they drain if it has waited long enough.
+	return a.wait(failed)
+}
+
+// retryAt keeps the earliest time, and ignores the zero time.
+func (a *attempt) retryAt(at time.Time) {
+	if earliest := a.decision.RetryAt; !at.IsZero() && (earliest.IsZero() || at.Before(earliest)) {
+		a.decision.RetryAt = at
+	}
+}
+
+func (a *attempt) preemptor(request *placement.Request) preempt.Preemptor {
+	return preempt.Preemptor{QueuedWorkload: a.Workload, Request: request, Now: a.Now, ExitTimeout: a.Evictions.ExitTimeout, OutOfTime: a.StartBudget()}
+}

@@ -1,0 +1,80 @@
+package preempt
+
+import (
+	"cmp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
+)
+
+// individualChecks is how many members with volumes or claims of their own are each checked.
+const individualChecks = 32
+
+// shapeGroup is members that the search takes to be alike.
+type shapeGroup struct {
+	members []*placement.Member
+	check   *placement.FitCheck
+}
+
+// chooseMinimum picks the members that make the minimum, and returns their
+// groups with the hardest first. It returns nil if no eviction can help.
+func (s *search) chooseMinimum() ([]shapeGroup, error) {
+	var groups []shapeGroup
+	for _, members := range placement.GroupByShape(s.Request.Members) {
+		size := len(members)
+		if members[0].DiffersWithinShape() && len(s.Request.Members) <= individualChecks {
+			size = 1
+		}
+		for members := range slices.Chunk(members, size) {
+			check, err := s.Cluster.FitCheck(s.ctx, members[0])
+			if err != nil {
+				return nil, err
+			}
+			if len(check.Nodes) > 0 {
+				groups = append(groups, shapeGroup{members, check})
+			}
+		}
+	}
+	slices.SortStableFunc(groups, func(a, b shapeGroup) int {
+		askA, askB := a.members[0].Charge, b.members[0].Charge
+		return cmp.Or(cmp.Compare(s.gpus(askB), s.gpus(askA)), len(a.check.Nodes)-len(b.check.Nodes),
+			cmp.Compare(askB[v1.ResourceCPU], askA[v1.ResourceCPU]), cmp.Compare(askB[v1.ResourceMemory], askA[v1.ResourceMemory]))
+	})
+	// Any members make the minimum, so take the easiest.
+	missing := s.Request.Need
+	for i := len(groups) - 1; i >= 0; i-- {
+		groups[i].members = groups[i].members[:min(missing, len(groups[i].members))]
+		missing -= len(groups[i].members)
+		if missing == 0 {
+			return groups[i:], nil
+		}
+	}
+	return nil, nil
+}
+
+func (s *search) gpus(amounts amount.Amounts) int64 {
+	return amounts.GPUs(s.Profile.Evictions.GPUResources)
+}
+
+// hotNodes returns those of the planned nodes that would still be too hot without the pods that go.
+func (s *search) hotNodes(groups []shapeGroup, places []placement.Place, gone []placement.Resident) []*placement.Node {
+	if s.draining {
+		return nil
+	}
+	goneFrom := map[*placement.Node][]fwk.PodInfo{}
+	for _, resident := range gone {
+		goneFrom[resident.Node] = append(goneFrom[resident.Node], resident.Pod)
+	}
+	var hot []*placement.Node
+	for _, place := range places {
+		at := slices.IndexFunc(groups, func(k shapeGroup) bool { return k.members[0].Shape == place.Member.Shape })
+		if !groups[max(0, at)].check.CoolEnough(place.Node, goneFrom[place.Node]) {
+			hot, s.result.Hot = append(hot, place.Node), true
+		}
+	}
+	return hot
+}

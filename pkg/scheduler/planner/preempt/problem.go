@@ -1,0 +1,220 @@
+package preempt
+
+import (
+	"cmp"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"muster.dev/muster/pkg/cluster/hold"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/quota"
+	"muster.dev/muster/pkg/policy/victim"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
+)
+
+// victimProblem is the cluster in package victim's terms. It keeps what leads from that package's indexes back to pods and nodes.
+type victimProblem struct {
+	*search
+	groups []shapeGroup
+	// resources are the dimensions of every vector, and demand the minimum's charge in them.
+	resources []v1.ResourceName
+	demand    amount.Amounts
+	// classes are the preemptor's, for the guard against circles of eviction.
+	classes []ledger.Class
+
+	// candidates matches problem.Pods, and accounts problem.Quotas.
+	candidates []candidate
+	accounts   []*quota.Account
+	problem    victim.Problem
+	nodeIndex  map[*placement.Node]int
+}
+
+func (s *search) newVictimProblem(groups []shapeGroup) *victimProblem {
+	p := &victimProblem{search: s, groups: groups, demand: amount.Amounts{}}
+	for _, group := range groups {
+		p.classes = append(p.classes, ledger.ClassOf(s.Ledger.Pod(group.members[0].Pod().UID), s.Admission.Queue))
+		for _, member := range group.members {
+			p.demand.Add(member.Charge, 1)
+		}
+	}
+	p.resources = p.demand.Names()
+	return p
+}
+
+func (p *victimProblem) vector(amounts amount.Amounts) victim.Vector {
+	vector := make(victim.Vector, len(p.resources))
+	for i, name := range p.resources {
+		vector[i] = amounts[name]
+	}
+	return vector
+}
+
+// build fills in all of the problem but the shapes' nodes and the quotas' headroom.
+func (p *victimProblem) build() {
+	if len(p.candidates) == 0 {
+		return
+	}
+	p.problem = victim.Problem{Filter: p, Stop: p.OutOfTime}
+	p.nodeIndex = make(map[*placement.Node]int, len(p.Cluster.Nodes()))
+	for i, node := range p.Cluster.Nodes() {
+		p.nodeIndex[node] = i
+		entry := victim.Node{Free: make(victim.Vector, len(p.resources))}
+		for r, name := range p.resources {
+			entry.Free[r] = amount.Ceiling
+			if node.Offers(name) {
+				entry.Free[r] = node.Free(name)
+			}
+		}
+		for account := range p.Request.Queue.AccountsOn(node.Labels()) {
+			if !slices.Contains(p.accounts, account) {
+				p.accounts = append(p.accounts, account)
+			}
+			entry.Quotas = append(entry.Quotas, slices.Index(p.accounts, account))
+		}
+		p.problem.Nodes = append(p.problem.Nodes, entry)
+	}
+	budgets := p.newBudgets()
+	for i := range p.candidates {
+		pod := p.describe(&p.candidates[i])
+		if !p.draining && !pod.Held {
+			pod.Budgets = budgets.covering(p.candidates[i].pod.Object)
+		}
+		p.problem.Pods = append(p.problem.Pods, pod)
+	}
+	p.problem.Budgets = budgets.allowed
+	if !p.draining {
+		p.formGangs()
+	}
+}
+
+func (p *victimProblem) describe(c *candidate) victim.Pod {
+	pod := victim.Pod{Node: p.nodeIndex[c.Node], Frees: p.vector(c.pod.Requests), Gang: victim.NoGang, Held: c.hold != nil}
+	if p.draining {
+		pod.GPUs = p.gpus(c.pod.Footprint())
+	} else {
+		cost := p.Profile.Preemption.Cost(c.pod, c.workload(), p.Now)
+		pod.Priority, pod.GPUs, pod.GPUSeconds = int32(cost.Priority), cost.GPUs, cost.GPUSeconds
+	}
+	if c.charge != nil {
+		pod.Refund = p.vector(c.charge.Amounts)
+		for account := range p.Ledger.Quotas.Queue(c.charge.Queue).AccountsOn(c.charge.NodeLabels) {
+			if at := slices.Index(p.accounts, account); at >= 0 {
+				pod.Quotas = append(pod.Quotas, at)
+			}
+		}
+	}
+	return pod
+}
+
+// formGangs ties together the members of each gang, and the spots of each hold.
+func (p *victimProblem) formGangs() {
+	type unit struct {
+		workload *ledger.Workload
+		hold     *hold.Hold
+	}
+	indexes, sizes := map[unit]int{}, map[unit]int{}
+	essential := map[*ledger.Workload]sets.Set[*ledger.Pod]{}
+	for i, c := range p.candidates {
+		if key := (unit{c.workload(), c.hold}); key.workload.IsGang() {
+			sizes[key]++
+			if sizes[key] == 1 {
+				indexes[key], essential[key.workload] = len(indexes), key.workload.Essential()
+			}
+			p.problem.Pods[i].Gang, p.problem.Pods[i].Essential = indexes[key], essential[key.workload].Has(c.pod)
+		}
+	}
+	p.problem.Gangs = make([]victim.Gang, len(indexes))
+	for key, index := range indexes {
+		if key.hold != nil {
+			p.problem.Gangs[index].Protected = sizes[key] < len(key.hold.Spots)
+			continue
+		}
+		tally, present := key.workload.Tally, 0
+		for pod := range key.workload.Pods {
+			// A member whose node is gone is lost already, and protects nothing.
+			if pod.Stage == gang.Placed && p.Cluster.Node(pod.Node) != nil {
+				present++
+			}
+		}
+		p.problem.Gangs[index] = victim.Gang{Protected: sizes[key] < present}
+		// Without its group, a gang's minimum is unknown, so it is kept together.
+		if group := key.workload.Group; tally.Minimum > 0 && (group == nil || !group.Indivisible) {
+			p.problem.Gangs[index].Surplus = max(0, tally.Surplus()-(tally.Placed-present))
+		}
+	}
+}
+
+// reclaimLevels lists the degrees of reclaim that some candidate is open to. 0 is priority alone.
+func (p *victimProblem) reclaimLevels() []int {
+	var levels []int
+	for _, c := range p.candidates {
+		if c.outranked && !slices.Contains(levels, 0) {
+			levels = append(levels, 0)
+		}
+		if own := c.reclaim.Levels(); own > 0 && !slices.Contains(levels, own) {
+			levels = append(levels, own)
+		}
+	}
+	slices.Sort(levels)
+	return levels
+}
+
+// headroom is how much more of a resource the preemptor may charge to an account, at this degree of reclaim.
+func (p *victimProblem) headroom(account *quota.Account, name v1.ResourceName, levels int) int64 {
+	if p.reclaim == nil {
+		return account.Headroom(name, false)
+	}
+	return p.reclaim.Headroom(account, name, levels)
+}
+
+// pose returns the problem for one degree of reclaim, with members only on the usable nodes.
+func (p *victimProblem) pose(levels int, usable func(*placement.Node) bool) *victim.Problem {
+	problem := p.problem
+	problem.Rules = rules{p, levels}
+	for _, account := range p.accounts {
+		headroom := make(victim.Vector, len(p.resources))
+		for i, name := range p.resources {
+			headroom[i] = p.headroom(account, name, levels)
+			if account.Flavor == "" {
+				headroom[i] -= max(0, p.Request.MinCharge[name]-p.demand[name])
+			}
+		}
+		problem.Quotas = append(problem.Quotas, headroom)
+	}
+	for _, group := range p.groups {
+		shape := victim.Shape{Count: len(group.members), Needs: p.vector(group.members[0].Requests), Charge: p.vector(group.members[0].Charge)}
+		for _, node := range group.check.Nodes {
+			// Where load is all that keeps a member out, nothing may be evicted for it.
+			if usable(node) && (p.draining || !group.check.Open(node) || group.check.CoolEnough(node, nil)) {
+				shape.Nodes = append(shape.Nodes, p.nodeIndex[node])
+			}
+		}
+		// Among equals, fill the fullest nodes, as packing would.
+		if gpu := slices.IndexFunc(p.resources, p.Profile.Evictions.GPUResources.Has); gpu >= 0 {
+			slices.SortStableFunc(shape.Nodes, func(a, b int) int { return cmp.Compare(problem.Nodes[a].Free[gpu], problem.Nodes[b].Free[gpu]) })
+		}
+		problem.Shapes = append(problem.Shapes, shape)
+	}
+	return &problem
+}
+
+// Admits implements victim.Filter.
+func (p *victimProblem) Admits(shape, nodeIndex int, evicted []int, placed []victim.Placement) bool {
+	check, nodes := p.groups[shape].check, p.Cluster.Nodes()
+	var gone, arrived []placement.Resident
+	for _, index := range evicted {
+		if check.Coupled || p.problem.Pods[index].Node == nodeIndex {
+			gone = append(gone, p.candidates[index].Resident)
+		}
+	}
+	for _, at := range placed {
+		if check.Coupled || at.Node == nodeIndex {
+			arrived = append(arrived, placement.Resident{Node: nodes[at.Node], Pod: p.groups[at.Shape].members[0].Info})
+		}
+	}
+	return check.Admits(p.ctx, nodes[nodeIndex], gone, arrived)
+}

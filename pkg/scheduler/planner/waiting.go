@@ -1,0 +1,69 @@
+package planner
+
+import (
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"muster.dev/muster/pkg/cluster/hold"
+	"muster.dev/muster/pkg/policy/diagnosis"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
+	"muster.dev/muster/pkg/scheduler/wake"
+)
+
+// holdStands reports whether the workload's hold is still worth waiting for.
+func (a *attempt) holdStands(pinned *placement.Request) bool {
+	stands, recheckAt := a.finder.Stands(a.ctx, a.preemptor(pinned))
+	if stands {
+		a.retryAt(recheckAt)
+	}
+	a.decision.RoomTaken = !stands && a.own.Intruded && a.own.Kind == hold.Preemption
+	return stands
+}
+
+// hold completes a decision to wait until held room is free.
+func (a *attempt) hold(action Action) Decision {
+	d, w := &a.decision, a.Workload
+	d.Action = action
+	d.WakeOn = wake.Interest{Pod: w.Waiting[0].Object, Plugins: sets.New(wake.HeldRoom), Room: true}
+	if action == Preempt || a.own.Kind == hold.Preemption {
+		d.Diagnosis = w.Diagnosis(diagnosis.Preempting, "")
+	}
+	return *d
+}
+
+// wait completes a decision for a workload that does not fit, and evicts nothing.
+func (a *attempt) wait(f *failure) Decision {
+	d := &a.decision
+	d.Action, d.WakeOn = Wait, a.interestIn(f)
+	if plan := f.victims.Plan; plan != nil && len(plan.Victims) > 0 {
+		d.Preemption = plan
+	}
+	if f.onlyLoad {
+		d.HotNodes = f.Hot
+	} else {
+		a.planReservation()
+	}
+	d.Diagnosis = a.diagnose(f)
+	return *d
+}
+
+// interestIn lists what may end a failure.
+func (a *attempt) interestIn(f *failure) wake.Interest {
+	w := a.Workload
+	interest := wake.Interest{Pod: w.Waiting[0].Object, Plugins: f.Plugins.Clone(), Shortfalls: f.Shortfalls, AnyQuota: f.victims.DependsOnQuota}
+	// A shared failure has another workload's member.
+	if f.Member != nil && w.Pods.Has(a.snapshot.Ledger.Pod(f.Member.Pod().UID)) {
+		interest.Pod = f.Member.Pod()
+	}
+	// Hints speak of one pod, and cannot know what its siblings would do with the room.
+	interest.Room = !f.BeyondQueue && (len(w.Waiting) > 1 || f.Plugins.Len() == 0 || f.Topology != "" || f.OnlyQuota)
+	if f.victims.Hot {
+		interest.Plugins.Insert(a.request.Members[0].Profile.LoadFilterNames()...)
+	}
+	if f.victims.Protected {
+		interest.Plugins.Insert(wake.ProtectedVictim)
+	}
+	if holds := a.snapshot.Holds.Len(); holds > 1 || holds == 1 && a.own == nil {
+		interest.Plugins.Insert(wake.HeldRoom)
+	}
+	return interest
+}

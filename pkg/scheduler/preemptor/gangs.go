@@ -1,0 +1,49 @@
+package preemptor
+
+import (
+	"fmt"
+
+	"k8s.io/klog/v2"
+
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/scheduler/metrics"
+	"muster.dev/muster/pkg/scheduler/preemptor/evict"
+)
+
+// UndoStart evicts the placed members of a gang that never reached its minimum.
+func (p *Preemptor) UndoStart(workload *ledger.Workload, why string) {
+	request := p.wholeGangRequest("GangStartUndone")
+	for _, pod := range workload.At(gang.Placed) {
+		request.Victims = append(request.Victims, withGang(pod, why))
+	}
+	klog.FromContext(p.ctx).Info("Undoing a start that was cut short", "gang", workload.Key.String(), "members", len(request.Victims))
+	p.evict(nil, request)
+}
+
+// Resume evicts the rest of a gang that an earlier leader had begun to evict.
+func (p *Preemptor) Resume(workload *ledger.Workload) {
+	// While the gang has its minimum it is not broken, and the plan can be made afresh.
+	if !workload.IsGang() || workload.Tally.Need() == 0 {
+		return
+	}
+	request := p.wholeGangRequest("Preempted")
+	request.Resumed = true
+	for _, pod := range workload.At(gang.Placed) {
+		if message, marked := evict.MarkedWithGang(pod.Object); marked {
+			request.Victims = append(request.Victims, withGang(pod, message))
+		}
+	}
+	if len(request.Victims) > 0 {
+		klog.FromContext(p.ctx).V(2).Info("Finishing an earlier leader's eviction", "gang", workload.Key.String(), "members", len(request.Victims))
+		p.evict(nil, request)
+	}
+}
+
+func (p *Preemptor) wholeGangRequest(reason string) evict.Request {
+	return evict.Request{Reason: reason, Recorder: p.options.Events.Recorder(p.options.First.Name)}
+}
+
+func withGang(pod *ledger.Pod, message string) evict.Victim {
+	return evict.Victim{Pod: pod.Object, Message: message, Rule: metrics.RulePartialGang, Gang: fmt.Sprint(pod.Workload.Serial)}
+}

@@ -1,0 +1,109 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"muster.dev/muster/pkg/cluster/hold"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/diagnosis"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/scheduler/pending"
+)
+
+// review puts a workload that has changed into the line, or says what keeps it out.
+func (s *Scheduler) review(workload *ledger.Workload) {
+	if workload.Tally.Waiting == 0 || workload.Pods.Len() == 0 {
+		s.dismiss(workload)
+		return
+	}
+
+	// 1. Find its members, its profile and its queue.
+	entry := s.queue.BeginReview(workload, workload.At(gang.Waiting))
+	s.status.NoteChange(workload)
+	s.status.Objects.NoteQueue(entry.Admission.Queue)
+	entry.Assign(s.profiles[entry.Waiting[0].Object.Spec.SchedulerName], s.ledger.Quotas)
+	s.status.Objects.NoteQueue(entry.Admission.Queue)
+
+	// 2. Ask the plugins whether it may be tried. A namespace that has not been seen yet will bring another review.
+	admitted := !entry.Admission.Unknown && s.admit(entry)
+
+	// 3. Put it into the line, unless its start is undone now.
+	if undone := s.undoIfOverdue(entry); undone || !admitted {
+		s.host.setBlockedByLoad(workload, nil)
+		return
+	}
+	entry.Prepare()
+	s.queue.SetHolding(entry, s.holds.Of(workload) != nil)
+	s.queue.Admit(entry)
+}
+
+// admit reports whether a workload may enter the line. If not, it tells the members why.
+func (s *Scheduler) admit(entry *pending.Entry) bool {
+	refusal := entry.Refusal()
+	if refusal == nil && s.planner.TooManyShapes(entry.Waiting) {
+		refusal = entry.Diagnosis(diagnosis.InvalidGang, fmt.Sprintf("its members differ in more than %d ways in what they ask of a node", gang.MaxShapes))
+	}
+	if refusal == nil {
+		return true
+	}
+	s.logger().V(4).Info("Workload is not admitted", "workload", entry.Workload, "cause", refusal.Cause, "detail", refusal.Detail)
+	entry.Tried = true
+	s.holds.release(entry.Workload)
+	s.queue.ReviewAt(entry, s.status.ExplainRefusal(&entry.QueuedWorkload, refusal))
+	return false
+}
+
+// concernedByQueues reports whether a change of queues or namespaces may matter to the workload.
+func concernedByQueues(entry *pending.Entry) bool {
+	policy := entry.Profile.Queues
+	return policy != nil && (entry.Admission.Queue != "" || policy.Assign(entry.Workload) != entry.Admission)
+}
+
+// dismiss forgets a workload that has no more waiting members.
+func (s *Scheduler) dismiss(workload *ledger.Workload) {
+	entry := s.queue.Entry(workload)
+	if entry == nil {
+		return
+	}
+	s.queue.Remove(entry)
+	s.holds.release(workload)
+	s.preemptor.Forget(workload)
+	s.status.Forget(workload)
+	s.status.Objects.NoteQueue(entry.Admission.Queue)
+	s.host.setBlockedByLoad(workload, nil)
+}
+
+// undoIfOverdue evicts the members of a start that was cut short too long ago, and reports whether it did.
+func (s *Scheduler) undoIfOverdue(entry *pending.Entry) bool {
+	if entry.Profile.Gangs == nil {
+		return false
+	}
+	due, why := entry.Profile.Gangs.UndoAt(&entry.QueuedWorkload)
+	if due.IsZero() {
+		return false
+	}
+	placed := entry.At(gang.Placed)
+	for _, pod := range placed {
+		if pod.SpareUntil.After(due) {
+			due = pod.SpareUntil
+		}
+	}
+	if time.Now().Before(due) {
+		s.queue.ReviewAt(entry, due)
+		return false
+	}
+	// After a restart the gang gets one more try, and one whose victims are exiting gets their room.
+	failed := entry.Tried || slices.ContainsFunc(entry.Waiting, func(pod *ledger.Pod) bool { return s.pods.Get(pod).Failures > 0 })
+	if own := s.holds.Of(entry.Workload); !failed || len(placed) == 0 || own != nil && own.Kind == hold.Preemption {
+		return false
+	}
+	if entry.Profile.Evictions.DryRun {
+		s.preemptor.DryRun(&entry.QueuedWorkload, "undo a start that was cut short", placed)
+		return false
+	}
+	s.holds.release(entry.Workload)
+	s.preemptor.UndoStart(entry.Workload, why)
+	return true
+}

@@ -1,0 +1,118 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+
+	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/utils/ptr"
+
+	"muster.dev/muster/pkg/cluster/dialect"
+	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/scheduler/adapter"
+	"muster.dev/muster/pkg/scheduler/watch"
+)
+
+// sources follows what kube-scheduler's own handlers do not pass on.
+type sources struct {
+	events observer
+	// synced has one wait for each, which ends once its first list is in the inbox.
+	synced []func(context.Context)
+}
+
+// watchSources starts the watches, and returns their waits.
+func watchSources(events observer, handle fwk.Handle, custom dynamic.Interface) ([]func(context.Context), error) {
+	s, state, informers := &sources{events: events}, events.s.ledger, handle.SharedInformerFactory()
+	err := follow(s, informers.Core().V1().Namespaces().Informer(), state.SetNamespace,
+		func(namespace *v1.Namespace) { state.DeleteNamespace(namespace.Name) })
+	if handle.SharedDRAManager() != nil {
+		err = errors.Join(err,
+			follow(s, informers.Resource().V1().DeviceClasses().Informer(),
+				func(class *resourceapi.DeviceClass) {
+					state.SetDeviceClass(class.Name, v1.ResourceName(ptr.Deref(class.Spec.ExtendedResourceName, "")))
+				},
+				func(class *resourceapi.DeviceClass) { state.SetDeviceClass(class.Name, "") }),
+			follow(s, informers.Resource().V1().ResourceClaims().Informer(),
+				func(claim *resourceapi.ResourceClaim) { state.SetClaim(claim, nil) },
+				func(claim *resourceapi.ResourceClaim) {
+					state.DeleteClaim(types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name})
+				}))
+	}
+
+	// kube-scheduler's own informer hides finished pods, and gangs count those that succeeded.
+	finished := coreinformers.NewFilteredPodInformer(handle.ClientSet(), metav1.NamespaceAll, 0, nil, func(options *metav1.ListOptions) {
+		options.FieldSelector = adapter.FinishedPods
+	})
+	err = errors.Join(err, finished.SetTransform(slimFinishedPod),
+		follow(s, finished, events.podFinished, func(pod *v1.Pod) { state.DeleteFinished(pod.UID) }))
+	go finished.RunWithContext(events.s.ctx)
+
+	for _, kind := range dialect.Kinds {
+		s.followKind(custom, kind)
+	}
+	return s.synced, err
+}
+
+// follow posts an informer's events.
+func follow[T any](s *sources, informer cache.SharedIndexInformer, set, remove func(*T)) error {
+	inbox := s.events.s.inbox
+	onSet := func(object any) { inbox.Post(func() { set(object.(*T)) }) }
+	onDelete := func(object any) {
+		if unknown, ok := object.(cache.DeletedFinalStateUnknown); ok {
+			object = unknown.Obj
+		}
+		inbox.Post(func() { remove(object.(*T)) })
+	}
+	registration, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    onSet,
+		DeleteFunc: onDelete,
+		UpdateFunc: func(old, updated any) {
+			if old.(metav1.Object).GetUID() != updated.(metav1.Object).GetUID() {
+				onDelete(old)
+			}
+			onSet(updated)
+		},
+	})
+	if err == nil {
+		s.synced = append(s.synced, func(ctx context.Context) { cache.WaitFor(ctx, "", registration.HasSyncedChecker()) })
+	}
+	return err
+}
+
+// followKind follows one kind of group or queue, whose CRD may come and go.
+func (s *sources) followKind(custom dynamic.Interface, kind *dialect.Kind) {
+	inbox := s.events.s.inbox
+	settled := watch.Optional[unstructured.Unstructured]{
+		Client: custom, Resource: kind.Resource, Without: kind.Without,
+		Set: func(content *unstructured.Unstructured, initial bool) {
+			object := kind.Read(content)
+			inbox.Post(func() { s.events.objectSet(object, initial) })
+		},
+		Delete: func(name cache.ObjectName) { inbox.Post(func() { s.events.objectDeleted(kind, name) }) },
+	}.Start(s.events.s.ctx)
+	s.synced = append(s.synced, func(context.Context) { <-settled })
+}
+
+// slimFinishedPod keeps what says which gang a pod was in, and when it ended.
+func slimFinishedPod(object any) (any, error) {
+	pod, ok := object.(*v1.Pod)
+	if !ok {
+		return object, nil
+	}
+	slim := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion}}
+	if gang.Of(pod).Key.Source != gang.Lone {
+		slim.ObjectMeta = pod.ObjectMeta
+		slim.ManagedFields = nil
+		slim.Spec = v1.PodSpec{SchedulerName: pod.Spec.SchedulerName, Priority: pod.Spec.Priority, SchedulingGroup: pod.Spec.SchedulingGroup}
+		slim.Status = v1.PodStatus{Phase: pod.Status.Phase, Conditions: []v1.PodCondition{{LastTransitionTime: metav1.NewTime(gang.EndedAt(pod))}}}
+	}
+	return slim, nil
+}
