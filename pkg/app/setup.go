@@ -14,6 +14,7 @@ import (
 
 	"muster.dev/muster/pkg/plugins/loadaware/taint"
 	"muster.dev/muster/pkg/scheduler"
+	"muster.dev/muster/pkg/scheduler/lease"
 	"muster.dev/muster/pkg/scheduler/quotagate"
 )
 
@@ -54,6 +55,7 @@ func setup(ctx context.Context, opts *options.Options, extra ...upstream.Option)
 		Evictions:     evictions,
 		RetryAllAfter: completed.PodMaxInUnschedulablePodsDuration,
 		Dynamic:       dynamicClient,
+		Lease:         lease.Watch(completed.LeaderElection),
 		QuotaShortage: gate.Shortage,
 	})
 }

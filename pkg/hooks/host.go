@@ -44,6 +44,18 @@ type LoadFilter interface {
 	AdmitsWithout(pod *v1.Pod, node fwk.NodeInfo, leaving []fwk.PodInfo) bool
 }
 
+// IgnoresRequests marks an extension.NodeLocal plugin that reads none of the pod's requests and limits.
+// Pods that differ only in those share its answers.
+type IgnoresRequests interface {
+	ReadsNoRequests()
+}
+
+// RoomOnly marks an extension.NodeLocal plugin that reads nothing of a node but its resources, its
+// number of pods and its taints. Nodes that are alike in those share its answers.
+type RoomOnly interface {
+	ReadsOnlyRoom()
+}
+
 type contextKey struct{}
 
 // NewContext returns a context that carries the host to plugins' constructors.

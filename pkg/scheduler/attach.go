@@ -54,15 +54,15 @@ func (s *Scheduler) Attach(sched *adapter.KubeScheduler, options Options) error 
 	s.status = status.NewWriter(s.ctx, status.Options{Client: client, Dynamic: options.Dynamic, Lister: pods, Traffic: s.traffic, Shortage: options.QuotaShortage,
 		ObjectOptions: status.ObjectOptions{Logger: s.logger(), Inbox: s.inbox, Ledger: s.ledger, Waiting: s.queue.Workloads(), Ours: s.profiles.ours, OnQueues: gauges.publishQueues}})
 	s.WhileLeading(s.status.Run)
-	s.preemptor = preemptor.New(s.ctx, preemptor.Options{Ledger: s.ledger, Inbox: s.inbox, Client: client, Traffic: s.traffic,
-		Events: s.status.Events, Status: s.status.Pods, First: first, OnSpared: s.holds.wakeAllHolders})
 	s.binder = binder.New(binder.Options{Logger: s.logger(), Ledger: s.ledger, Pods: s.pods, Status: s.status.Pods, Client: client, Lister: pods, Traffic: s.traffic,
 		Forget: func(pod *v1.Pod) error { return s.adapter.Forget(pod) }})
+	s.preemptor = preemptor.New(s.ctx, preemptor.Options{Ledger: s.ledger, Inbox: s.inbox, Client: client, Traffic: s.traffic,
+		Events: s.status.Events, Status: s.status.Pods, First: first, Lease: options.Lease, Recall: s.binder.Recall, OnSpared: s.holds.wakeAllHolders})
 
 	events := observer{s}
 	loop := &loop{Scheduler: s, gauges: gauges, recount: recount{events: events, pods: pods}, retryAllAfter: options.RetryAllAfter}
 	s.adapter = adapter.Attach(s.logger(), sched, adapter.Options{Inbox: s.inbox, Observer: events, Next: loop.next, Bind: s.binder.Bind,
-		HeldOn: s.cluster.HeldOn, IsBarrier: s.profiles.isBarrier, Recorder: s.status.Events.Recorder, Stop: s.host.stop})
+		HeldOn: s.cluster.HeldOn, IsBarrier: s.profiles.isBarrier, Recorder: s.status.Events.Recorder, Lease: options.Lease, Stop: s.host.stop})
 	loop.sources, err = watchSources(events, shared, options.Dynamic)
 	if err != nil {
 		return err
@@ -77,7 +77,8 @@ func (s *Scheduler) readProfiles(frameworks map[string]framework.Framework, opti
 	s.profiles = profiles{}
 	s.ledger.MembershipOf = s.profiles.membershipOf
 	placements := map[string]*placement.Profile{}
-	for name, own := range frameworks {
+	for _, configured := range options.Config.Profiles {
+		name, own := configured.SchedulerName, frameworks[configured.SchedulerName]
 		plugins := s.host.plugins.Enabled(own)
 		profile, err := hooks.NewProfile(name, plugins, options.Evictions[name])
 		if err == nil && profile.Queues != nil {
@@ -87,7 +88,7 @@ func (s *Scheduler) readProfiles(frameworks map[string]framework.Framework, opti
 			return nil, err
 		}
 		s.profiles[name] = profile
-		placements[name] = placement.NewProfile(own, adapter.TraitsOf(own, plugins), ptr.Deref(options.Config.PercentageOfNodesToScore, 0))
+		placements[name] = placement.NewProfile(own, adapter.TraitsOf(own, configured.PluginConfig, plugins), ptr.Deref(options.Config.PercentageOfNodesToScore, 0))
 	}
 	return placements, nil
 }

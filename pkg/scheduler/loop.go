@@ -11,6 +11,7 @@ import (
 const (
 	standbyInterval = time.Second
 	gaugeInterval   = 10 * time.Second
+	remindInterval  = time.Minute
 	recountInterval = 5 * time.Minute
 )
 
@@ -163,10 +164,15 @@ func (l *loop) lead() {
 	l.gauges.publishGPUs()
 	l.every(gaugeInterval, l.gauges.publishGPUs)
 	l.every(recountInterval, func() { l.recount.due = true })
+	l.every(remindInterval, func() {
+		for entry := range l.queue.Entries() {
+			l.status.Pods.Remind(entry.Waiting[0].Object)
+		}
+	})
 	// This catches every wake-up that was missed.
 	l.every(max(time.Second, l.retryAllAfter), func() {
 		l.queue.WakeAll()
-		l.pods.CheckAllGates()
+		l.pods.WakeAll()
 	})
 }
 

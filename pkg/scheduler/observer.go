@@ -75,13 +75,14 @@ func (o observer) stopWaiting(pod *ledger.Pod) {
 
 func (o observer) PodActivated(uid types.UID) {
 	if pod := o.s.ledger.Pod(uid); pod != nil && o.s.pods.CheckGates(pod) {
+		o.s.pods.Forgive(pod)
 		o.s.queue.Wake(pod.Workload)
 	}
 }
 
-func (o observer) PodReturned(uid types.UID, node string, status *fwk.Status) {
+func (o observer) PodReturned(uid types.UID, how adapter.Return) {
 	if pod := o.s.ledger.Pod(uid); pod != nil {
-		o.s.binder.Returned(pod, node, status)
+		o.s.binder.Returned(pod, how)
 	}
 }
 
@@ -96,7 +97,7 @@ func (o observer) ClusterEvent(event wake.Event) {
 	if event.Resource == fwk.DeviceClass {
 		o.s.cluster.Forget() // it decides which resources NodeResourcesFit leaves to DRA
 	}
-	o.s.pods.CheckGatesOn(event)
+	o.s.pods.WakeOn(event)
 	o.s.queue.WakeOn(event)
 }
 

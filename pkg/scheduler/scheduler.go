@@ -26,6 +26,7 @@ import (
 	"muster.dev/muster/pkg/scheduler/adapter"
 	"muster.dev/muster/pkg/scheduler/binder"
 	"muster.dev/muster/pkg/scheduler/inbox"
+	"muster.dev/muster/pkg/scheduler/lease"
 	"muster.dev/muster/pkg/scheduler/metrics"
 	"muster.dev/muster/pkg/scheduler/pending"
 	"muster.dev/muster/pkg/scheduler/planner"
@@ -66,6 +67,8 @@ type Options struct {
 	// RetryAllAfter is how long work may sleep with no event that concerns it.
 	RetryAllAfter time.Duration
 	Dynamic       dynamic.Interface
+	// Lease is nil without leader election.
+	Lease *lease.Fence
 	// QuotaShortage may be nil.
 	QuotaShortage status.QuotaShortage
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	schedulermetrics "k8s.io/kubernetes/pkg/scheduler/metrics"
 
 	"muster.dev/muster/pkg/cluster/hold"
@@ -36,9 +37,7 @@ func (s *Scheduler) takeTurn(entry *pending.Entry) {
 		s.ledger.Touch(entry.Workload)
 		return
 	}
-	for _, pod := range entry.Waiting {
-		s.pods.Get(pod).Attempts++
-	}
+	s.pods.NoteAttempt(entry.Waiting)
 
 	// 2. Decide.
 	turn := s.turnOf(entry)
@@ -47,8 +46,12 @@ func (s *Scheduler) takeTurn(entry *pending.Entry) {
 	metrics.Planning.WithLabelValues(resultLabel(&decision)).Observe(schedulermetrics.SinceInSeconds(turn.Now))
 
 	// 3. Act.
-	if decision.Action == planner.Place {
+	switch decision.Action {
+	case planner.Place:
 		s.bind(entry, decision.Places)
+		return
+	case planner.Defer:
+		s.queue.Defer(entry)
 		return
 	}
 	s.noteOutcome(entry, &decision)
@@ -59,7 +62,7 @@ func (s *Scheduler) takeTurn(entry *pending.Entry) {
 	}
 	s.awaitRoom(entry, &decision)
 	s.undoIfOverdue(entry)
-	s.queue.NoteFailure(time.Since(turn.Now))
+	s.queue.NoteFailure(entry, time.Since(turn.Now))
 	schedulermetrics.PodUnschedulable(entry.Profile.Name, schedulermetrics.SinceInSeconds(turn.Now))
 }
 
@@ -78,11 +81,16 @@ func (s *Scheduler) waitsInStrictOrder(entry *pending.Entry) bool {
 
 func (s *Scheduler) turnOf(entry *pending.Entry) planner.Turn {
 	turn := planner.Turn{Workload: &entry.QueuedWorkload, Now: time.Now(),
-		Evictions: s.preemptor.Limits(&entry.QueuedWorkload), ReserveNotBefore: entry.ReserveNotBefore,
+		Evictions: s.preemptor.Limits(&entry.QueuedWorkload), ReserveNotBefore: entry.ReserveNotBefore, Contested: s.queue.Contested(entry),
 		StartBudget: func() func() bool {
 			deadline := time.Now().Add(budgetOf(entry))
 			return func() bool { return time.Now().After(deadline) }
 		}}
+	for _, pod := range entry.Candidates {
+		if failed := s.pods.Get(pod).FailedNodes; len(failed) > 0 {
+			turn.FailedNodes = turn.FailedNodes.Union(sets.New(failed...))
+		}
+	}
 	if reservation := s.holds.Reservation(); reservation != nil {
 		turn.Reserver = &s.queue.Entry(reservation.Workload).QueuedWorkload
 	}

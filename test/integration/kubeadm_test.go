@@ -58,7 +58,7 @@ func TestKubeadmPatchTakesOverFromTheStockScheduler(t *testing.T) {
 	after.passesProbes(container)
 	c.Pod("by-name-volcano", with.Scheduler("volcano"))
 	c.Pod("by-name-plugins", with.Scheduler("scheduler-plugins-scheduler"))
-	c.Waits("by-name") // the two share a lease
+	c.Stays(harness.Moment, "nothing is bound, since the two share a lease", func() bool { return len(c.Placed("by-name")) == 0 })
 	before.terminate()
 	c.Binds("by-name", 2)
 	c.Gang("train", 3, with.GPUs(8))

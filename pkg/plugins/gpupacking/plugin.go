@@ -12,6 +12,7 @@ import (
 
 	"muster.dev/muster/apis/config"
 	"muster.dev/muster/apis/extension"
+	"muster.dev/muster/pkg/hooks"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/packing"
 	"muster.dev/muster/pkg/policy/preference"
@@ -29,6 +30,7 @@ type plugin struct {
 
 var (
 	_ extension.NodeLocal = &plugin{}
+	_ hooks.RoomOnly      = &plugin{}
 	_ fwk.PreScorePlugin  = &plugin{}
 	_ fwk.ScorePlugin     = &plugin{}
 )
@@ -46,6 +48,9 @@ func (p *plugin) Name() string { return config.GPUPacking }
 
 // ReadsOneNode implements extension.NodeLocal.
 func (p *plugin) ReadsOneNode() {}
+
+// ReadsOnlyRoom implements hooks.RoomOnly.
+func (p *plugin) ReadsOnlyRoom() {}
 
 // ask is a pod as Score needs it.
 type ask struct {

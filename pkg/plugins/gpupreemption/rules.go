@@ -49,7 +49,8 @@ func (p *plugin) Protect(preemptor extension.Preemptor, pod extension.Victim) ex
 func (p *plugin) Cost(pod *ledger.Pod, of *ledger.Workload, now time.Time) victim.Cost {
 	cost := victim.Cost{Priority: int64(of.Tally.HighestPriority), GPUs: pod.Footprint().GPUs(p.args.GPUResources)}
 	if started, ok := pod.StartedAt(); ok {
-		cost.GPUSeconds = cost.GPUs * max(0, int64(now.Sub(started).Seconds()))
+		cost.Seconds = max(0, int64(now.Sub(started).Seconds()))
+		cost.GPUSeconds = cost.GPUs * cost.Seconds
 	}
 	return cost
 }

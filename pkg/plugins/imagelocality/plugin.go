@@ -24,10 +24,11 @@ type Plugin struct {
 }
 
 var (
-	_ extension.NodeLocal = &Plugin{}
-	_ fwk.PreScorePlugin  = &Plugin{}
-	_ fwk.ScorePlugin     = &Plugin{}
-	_ fwk.SignPlugin      = &Plugin{}
+	_ extension.NodeLocal   = &Plugin{}
+	_ hooks.IgnoresRequests = &Plugin{}
+	_ fwk.PreScorePlugin    = &Plugin{}
+	_ fwk.ScorePlugin       = &Plugin{}
+	_ fwk.SignPlugin        = &Plugin{}
 )
 
 // New builds the plugin, in muster or in any other build of kube-scheduler.
@@ -61,3 +62,6 @@ func (p *Plugin) Name() string { return Name }
 
 // ReadsOneNode implements extension.NodeLocal.
 func (p *Plugin) ReadsOneNode() {}
+
+// ReadsNoRequests implements hooks.IgnoresRequests.
+func (p *Plugin) ReadsNoRequests() {}

@@ -32,6 +32,8 @@ type wanted struct {
 	TieBreakOnly bool
 	// JoinsPulls says that the pod is drawn to a pull in progress.
 	JoinsPulls bool
+	// ReplicaIn is the namespace of a pod that kube-scheduler spreads by default, or empty.
+	ReplicaIn string
 }
 
 // Clone implements fwk.StateData.
@@ -40,6 +42,9 @@ func (w *wanted) Clone() fwk.StateData { return w }
 func (p *Plugin) wantedBy(pod *v1.Pod) *wanted {
 	w := &wanted{TieBreakOnly: preference.Spreads(pod) || preference.Attracts(pod)}
 	w.JoinsPulls = !w.TieBreakOnly && !spreadsByDefault(pod)
+	if spreadsByDefault(pod) {
+		w.ReplicaIn = pod.Namespace
+	}
 	for spelling := range imagesIn(pod) {
 		if name := p.index.normalize(spelling).Pulled(); name != "" {
 			w.Images = append(w.Images, name)
@@ -108,10 +113,19 @@ func (p *Plugin) Score(_ context.Context, state fwk.CycleState, pod *v1.Pod, nod
 	if score == 0 || preference.Repels(node.Node(), pod) {
 		return 0, nil
 	}
-	if w.TieBreakOnly {
+	if w.TieBreakOnly || w.ReplicaIn != "" && p.runsReplica(node, w) {
 		return (score + tieBreakDivisor - 1) / tieBreakDivisor, nil
 	}
 	return score, nil
+}
+
+// runsReplica reports whether the node has what is most likely a sibling: a pod of the
+// namespace that is spread by default too, with the same images. There, spreading must win.
+func (p *Plugin) runsReplica(node fwk.NodeInfo, w *wanted) bool {
+	return slices.ContainsFunc(node.GetPods(), func(info fwk.PodInfo) bool {
+		pod := info.GetPod()
+		return pod.Namespace == w.ReplicaIn && pod.DeletionTimestamp == nil && spreadsByDefault(pod) && slices.Equal(p.wantedBy(pod).Images, w.Images)
+	})
 }
 
 // ScoreExtensions implements fwk.ScorePlugin.

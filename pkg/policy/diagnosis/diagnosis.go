@@ -86,6 +86,8 @@ type Shortfall struct {
 // Nodes says why the first member without a node found none.
 type Nodes struct {
 	Total int `json:"total"`
+	// Hopeless of them would refuse it whatever were evicted.
+	Hopeless int `json:"hopeless,omitempty"`
 	// Refusal is a plugin's for all nodes at once. Otherwise Reasons counts the nodes by why they refused.
 	Refusal string         `json:"refusal,omitempty"`
 	Reasons map[string]int `json:"reasons,omitempty"`
@@ -109,6 +111,12 @@ const (
 	DryRun Preemption = "DryRun"
 	// BackingOff means that the last preemption failed, or lost its room to another scheduler.
 	BackingOff Preemption = "BackingOff"
+	// Never means that the work's preemptionPolicy forbids it.
+	Never Preemption = "Never"
+	// NoVictims means that the pods which it may evict would not make room.
+	NoVictims Preemption = "NoVictims"
+	// TimedOut means that the search for victims is tried again with more time.
+	TimedOut Preemption = "TimedOut"
 )
 
 // Reason is that of the pod's PodScheduled condition. Only a lack of nodes is Unschedulable, because autoscalers act on that.

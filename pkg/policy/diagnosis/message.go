@@ -73,6 +73,9 @@ func (d *Diagnosis) noRoomText() string {
 			text.WriteString(" " + sentence)
 		}
 	}
+	note(d.Preemption == Never, "preemption: not eligible due to preemptionPolicy=Never.")
+	note(d.Preemption == NoVictims && nodes.Total > 0, "preemption: "+nodes.noVictims().text())
+	note(d.Preemption == TimedOut, "preemption: the search for victims ran out of time, and is tried again.")
 	note(len(d.Shortfalls) > 0, "On those that are closed, "+d.quotaText()+".")
 	note(nodes.Topology != "", "The gang must stay inside one value of "+nodes.Topology+", and the counts are for the closest; autoscalers cannot see this topology.")
 	note(nodes.Held, "Room is held for other waiting work, which autoscalers cannot see.")
@@ -96,6 +99,13 @@ func (n *Nodes) text() string {
 		counted = append(counted, fmt.Sprint(n.Reasons[reason], " ", reason))
 	}
 	return fmt.Sprintf("0/%d nodes are available: %s.", n.Total, strings.Join(counted, ", "))
+}
+
+// noVictims counts the nodes as kube-scheduler's preemption does.
+func (n *Nodes) noVictims() *Nodes {
+	reasons := map[string]int{"Preemption is not helpful for scheduling": n.Hopeless, "No preemption victims found for incoming pod": n.Total - n.Hopeless}
+	maps.DeleteFunc(reasons, func(_ string, nodes int) bool { return nodes == 0 })
+	return &Nodes{Total: n.Total, Reasons: reasons}
 }
 
 func (d *Diagnosis) quotaText() string {

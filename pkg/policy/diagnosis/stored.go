@@ -49,7 +49,7 @@ func (d *Diagnosis) Identity() string {
 		}
 	}
 	if nodes := steady.Nodes; nodes != nil {
-		nodes.Total = min(1, nodes.Total)
+		nodes.Total, nodes.Hopeless = min(1, nodes.Total), 0
 		for reason := range nodes.Reasons {
 			nodes.Reasons[reason] = 0
 		}

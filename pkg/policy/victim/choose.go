@@ -71,7 +71,10 @@ func (s *search) try(floor int64, banned []int, seed int) (improved bool) {
 		placements := slices.Clone(s.placed)
 		s.unplaceAll()
 		if placed {
-			if plan := s.plan(s.spare(placements)); s.best == nil || plan.Cost.Compare(s.best.Cost) < 0 {
+			placements = s.spare(placements)
+		}
+		if placed && placements != nil {
+			if plan := s.plan(placements); s.best == nil || plan.Cost.Compare(s.best.Cost) < 0 {
 				s.best, improved = plan, true
 			}
 		}
@@ -100,6 +103,9 @@ func Narrow(problem *Problem, fits func(evicted []int) bool) *Plan {
 		}
 	}
 	enough := func(pods []int) bool {
+		if s.stopped() {
+			return false
+		}
 		evict(pods)
 		return fits(s.evicted)
 	}

@@ -74,6 +74,59 @@ func randomProblem(random *rand.Rand, withQuota bool) *Problem {
 	return problem
 }
 
+// addSpread makes the members keep apart, or even, over nodes or two zones. Some pods count too.
+func addSpread(random *rand.Rand, problem *Problem) {
+	spread, domains := Spread{Relative: random.IntN(3) > 0}, len(problem.Nodes)
+	if random.IntN(2) == 0 {
+		domains = 2
+	}
+	spread.Counts = make([]int64, domains)
+	for node := range problem.Nodes {
+		spread.DomainOf = append(spread.DomainOf, node%domains)
+	}
+	if spread.Relative {
+		spread.Slack = random.Int64N(2)
+		spread.Counts[0] = random.Int64N(2)
+	}
+	for i := range problem.Pods {
+		if pod := &problem.Pods[i]; random.IntN(4) == 0 {
+			pod.CountsIn = []int{0}
+			spread.Counts[spread.DomainOf[pod.Node]]++
+		}
+	}
+	problem.Spreads, problem.Shapes[0].Obeys, problem.Shapes[0].CountsIn = []Spread{spread}, []int{0}, []int{0}
+}
+
+// withinSpread is how many members can be placed, given the slots of each node.
+func withinSpread(problem *Problem, victims, slotsOn []int) (placed int) {
+	if len(problem.Spreads) == 0 {
+		for _, slots := range slotsOn {
+			placed += slots
+		}
+		return placed
+	}
+	spread := problem.Spreads[0]
+	counts := slices.Clone(spread.Counts)
+	for _, index := range victims {
+		counts[spread.DomainOf[problem.Pods[index].Node]] -= int64(len(problem.Pods[index].CountsIn))
+	}
+	for before := -1; before < placed; {
+		before = placed
+		for node, domain := range spread.DomainOf {
+			var floor int64
+			if spread.Relative {
+				floor = slices.Min(counts)
+			}
+			if slotsOn[node] > 0 && counts[domain]-floor <= spread.Slack {
+				slotsOn[node]--
+				counts[domain]++
+				placed++
+			}
+		}
+	}
+	return placed
+}
+
 // judge works out from scratch whether a set of victims is legal and enough, and its cost.
 func judge(problem *Problem, victims []int) (Cost, bool) {
 	cost := Cost{Priority: NoPriority}
@@ -91,7 +144,7 @@ func judge(problem *Problem, victims []int) (Cost, bool) {
 			return cost, false
 		}
 	}
-	shape, budgets, slots := problem.Shapes[0], slices.Clone(problem.Budgets), 0
+	shape, budgets, slotsOn := problem.Shapes[0], slices.Clone(problem.Budgets), []int{}
 	for node := range problem.Nodes {
 		free := slices.Clone(problem.Nodes[node].Free)
 		for _, index := range victims {
@@ -105,8 +158,9 @@ func judge(problem *Problem, victims []int) (Cost, bool) {
 				placed = append(placed, Placement{Node: node})
 			}
 		}
-		slots += len(placed)
+		slotsOn = append(slotsOn, len(placed))
 	}
+	slots := withinSpread(problem, victims, slotsOn)
 	var refunded int64
 	for _, index := range victims {
 		pod := problem.Pods[index]
@@ -149,13 +203,25 @@ func requireNoneCanBeSpared(t *testing.T, problem *Problem, plan *Plan, seed uin
 }
 
 func TestChooseAgainstBruteForce(t *testing.T) {
-	for name, withQuota := range map[string]bool{"nodes": false, "nodes and quota": true} {
+	for name, with := range map[string]struct{ quota, spread bool }{
+		"nodes": {}, "nodes and quota": {quota: true}, "spread": {spread: true}, "spread and quota": {quota: true, spread: true},
+	} {
 		t.Run(name, func(t *testing.T) {
-			evicting, optimal := 0, 0
+			t.Parallel()
+			evicting, optimal, missed := 0, 0, 0
 			for seed := range uint64(1500) {
-				problem := randomProblem(rand.New(rand.NewPCG(seed, 1)), withQuota)
+				random := rand.New(rand.NewPCG(seed, 1))
+				problem := randomProblem(random, with.quota)
+				if with.spread {
+					addSpread(random, problem)
+				}
 				best, exists := bruteForce(problem)
 				plan := Choose(problem)
+				// With a floor that moves, more victims can mean less room, which a greedy search may not see.
+				if exists && plan == nil && with.spread && problem.Spreads[0].Relative {
+					missed++
+					continue
+				}
 				require.Equal(t, exists, plan != nil, "seed %d: whether a plan exists", seed)
 				if plan == nil {
 					continue
@@ -172,7 +238,8 @@ func TestChooseAgainstBruteForce(t *testing.T) {
 					}
 				}
 			}
-			t.Logf("optimal in %d of %d problems that need an eviction", optimal, evicting)
+			t.Logf("optimal in %d of %d problems that need an eviction, and no plan for %d more", optimal, evicting, missed)
+			assert.LessOrEqual(t, 100*missed, evicting)
 			assert.GreaterOrEqual(t, 100*optimal, 95*evicting)
 		})
 	}
@@ -220,8 +287,55 @@ func TestChooseClearsTheYoungestNodesOfALargeCluster(t *testing.T) {
 	}
 }
 
+// inZones makes the members keep within one of each other over three zones.
+func inZones(problem *Problem) *Problem {
+	spread := Spread{Counts: make([]int64, 3), Relative: true}
+	for node := range problem.Nodes {
+		// The youngest pods are all in one zone.
+		spread.DomainOf = append(spread.DomainOf, 3*node/len(problem.Nodes))
+	}
+	problem.Spreads, problem.Shapes[0].Obeys, problem.Shapes[0].CountsIn = []Spread{spread}, []int{0}, []int{0}
+	return problem
+}
+
+func TestChooseSpreadsALargeGangOverZones(t *testing.T) {
+	problem := inZones(fullCluster(300, 150))
+	plan := Choose(problem)
+	require.NotNil(t, plan)
+	assert.Len(t, plan.Victims, 600)
+	counts := make([]int, 3)
+	for _, at := range plan.Placements {
+		counts[problem.Spreads[0].DomainOf[at.Node]]++
+		require.LessOrEqual(t, slices.Max(counts)-slices.Min(counts), 1)
+	}
+}
+
+func TestASearchThatIsStoppedEndsAtOnceAndNeverEvictsTooMany(t *testing.T) {
+	for polls := 0; polls < 400; polls += 7 {
+		problem, asked := fullCluster(40, 16), 0
+		problem.Stop = func() bool {
+			asked++
+			return asked > polls
+		}
+		if plan := Choose(problem); plan != nil {
+			require.Len(t, plan.Victims, 64)
+		}
+		require.Less(t, asked, polls+10)
+	}
+}
+
+func TestOfEqualVictimsTheYoungestGoes(t *testing.T) {
+	problem := &Problem{Rules: anyone{}, Filter: &ports{}, Shapes: []Shape{{Count: 1, Needs: Vector{4}, Nodes: []int{0, 1, 2}}}}
+	for node, seconds := range []int64{90, 10, 50} {
+		problem.Nodes = append(problem.Nodes, Node{Free: Vector{0}})
+		problem.Pods = append(problem.Pods, Pod{Node: node, Frees: Vector{4}, Gang: NoGang, Seconds: seconds})
+	}
+	assert.Equal(t, []int{1}, Choose(problem).Victims)
+}
+
 func BenchmarkChoose(b *testing.B) {
-	for name, problem := range map[string]*Problem{"1000 nodes": fullCluster(1000, 128), "10000 nodes": fullCluster(10000, 1280)} {
+	for name, problem := range map[string]*Problem{"1000 nodes": fullCluster(1000, 128), "10000 nodes": fullCluster(10000, 1280),
+		"300 nodes in zones": inZones(fullCluster(300, 150)), "3000 nodes in zones": inZones(fullCluster(3000, 1500))} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				Choose(problem)

@@ -71,6 +71,9 @@ func (c *cover) dive(from int) {
 		if c.isOut[pod] || c.accept == nil && !c.helps(pod) {
 			continue
 		}
+		if c.accept != nil && c.stopped() {
+			return
+		}
 		c.steps--
 		mark := len(c.evicted)
 		if c.take(pod) && (c.best == nil || c.costSince(c.start, c.before, c.floor).Compare(c.best.cost) < 0) {
@@ -108,7 +111,7 @@ func (s *state) estimate(index int) Cost {
 	if s.breaksGang(index) {
 		count = int64(max(1, len(s.podsOf[pod.Gang])-s.gangLoss[pod.Gang]))
 	}
-	cost := Cost{Priority: max(s.floor, int64(pod.Priority)), GPUs: count * pod.GPUs, GPUSeconds: count * pod.GPUSeconds, Pods: count}
+	cost := Cost{Priority: max(s.floor, int64(pod.Priority)), GPUs: count * pod.GPUs, GPUSeconds: count * pod.GPUSeconds, Pods: count, Seconds: count * pod.Seconds}
 	for _, budget := range pod.Budgets {
 		cost.Violations += max(0, count-int64(max(0, s.budgets[budget])))
 	}
@@ -120,7 +123,12 @@ func (s *state) nodeDeficits(shape, node int) []deficit {
 	var deficits []deficit
 	for resource, need := range s.Shapes[shape].Needs {
 		if need > 0 && s.free[node][resource] < need {
-			deficits = append(deficits, deficit{&s.free[node][resource], need, func(pod *Pod) int64 { return pod.Frees[resource] }})
+			deficits = append(deficits, deficit{&s.free[node][resource], need, func(pod *Pod) int64 {
+				if pod.Node == node {
+					return pod.Frees[resource]
+				}
+				return 0
+			}})
 		}
 	}
 	for _, quota := range s.Nodes[node].Quotas {
@@ -142,12 +150,12 @@ func (s *state) quotaDeficit(quota, resource int, want int64) deficit {
 	}}
 }
 
-// findBlockers evicts all that may go from the node, then puts back, dearest first,
+// findBlockers evicts all of some pods that may go, then puts back, dearest first,
 // each pod that the member does not need gone. It finds blockers that arithmetic cannot see.
-func (s *state) findBlockers(shape, node int) *choice {
+func (s *state) findBlockers(shape, node int, among []int) *choice {
 	start, before := len(s.evicted), s.sums
 	defer s.rollback(start)
-	pods := slices.DeleteFunc(slices.Clone(s.podsOn[node]), func(pod int) bool { return s.isOut[pod] })
+	pods := slices.DeleteFunc(slices.Clone(among), func(pod int) bool { return s.isOut[pod] })
 	s.sortCheapestFirst(pods)
 	fitsWithout := func(pods []int) bool {
 		s.rollback(start)
@@ -161,7 +169,7 @@ func (s *state) findBlockers(shape, node int) *choice {
 	if !fitsWithout(pods) {
 		return nil
 	}
-	for i := len(pods) - 1; i >= 0; i-- {
+	for i := len(pods) - 1; i >= 0 && !s.stopped(); i-- {
 		if fewer := slices.Delete(slices.Clone(pods), i, i+1); fitsWithout(fewer) {
 			pods = fewer
 		}

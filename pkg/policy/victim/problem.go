@@ -9,7 +9,7 @@ import "cmp"
 type Vector []int64
 
 // Problem is a cluster and the members that must fit into it. Nodes, quotas,
-// pods, gangs and budgets refer to each other by index.
+// pods, gangs, budgets and spreads refer to each other by index.
 type Problem struct {
 	Shapes []Shape
 	Nodes  []Node
@@ -19,12 +19,13 @@ type Problem struct {
 	Gangs  []Gang
 	// Budgets holds the disruptions that each disruption budget still allows.
 	Budgets []int
+	Spreads []Spread
 
 	Filter Filter
 	Rules  Rules
 	// Siblings is how many problems like this one the caller solves. They share one effort.
 	Siblings int
-	// Stop, if not nil, is polled. Once true, the search returns the best that it has.
+	// Stop, if not nil, is polled. Once true, the search returns the best plan that it has finished.
 	Stop func() bool
 }
 
@@ -35,6 +36,8 @@ type Shape struct {
 	Needs, Charge Vector
 	// Nodes are those that eviction might open, the preferred first.
 	Nodes []int
+	// Obeys has the spreads that limit a member, and CountsIn those that count it.
+	Obeys, CountsIn []int
 }
 
 // Node is a node's free room, and the quotas that a member on it is charged to.
@@ -50,6 +53,8 @@ type Pod struct {
 	Frees, Refund Vector
 	Quotas        []int
 	Budgets       []int
+	// CountsIn has the spreads that count it.
+	CountsIn []int
 	// Gang is NoGang, or the gang that falls when it loses more than its surplus.
 	Gang int
 	// Essential means that the gang falls with this member, whatever its surplus.
@@ -58,6 +63,8 @@ type Pod struct {
 	GPUs      int64
 	// GPUSeconds is the work that would be lost.
 	GPUSeconds int64
+	// Seconds is how long it has run.
+	Seconds int64
 	// Held marks room that is only held: taking it disturbs nothing.
 	Held bool
 }
@@ -76,7 +83,7 @@ type Gang struct {
 // Placement puts one member of a shape on a node.
 type Placement struct{ Shape, Node int }
 
-// Filter answers for all that arithmetic does not show: ports, affinity, load.
+// Filter answers for all that arithmetic does not show: ports, volumes, affinity.
 type Filter interface {
 	// Admits reports whether one more member fits the node, after the evictions and placements.
 	Admits(shape, node int, evicted []int, placed []Placement) bool
@@ -107,6 +114,8 @@ type Cost struct {
 	GPUs       int64
 	GPUSeconds int64
 	Pods       int64
+	// Seconds is how long the victims have run together, so that of equals the youngest goes.
+	Seconds int64
 	// Holds counts held places taken from others.
 	Holds int64
 }
@@ -123,5 +132,5 @@ func (c Cost) comparePer(gain int, other Cost, otherGain int) int {
 	if order := cmp.Or(per(c.Violations, other.Violations), cmp.Compare(c.Priority, other.Priority), per(c.GPUs, other.GPUs)); order != 0 {
 		return order
 	}
-	return cmp.Or(per(c.GPUSeconds, other.GPUSeconds), per(c.Pods, other.Pods), per(c.Holds, other.Holds))
+	return cmp.Or(per(c.GPUSeconds, other.GPUSeconds), per(c.Pods, other.Pods), per(c.Seconds, other.Seconds), per(c.Holds, other.Holds))
 }

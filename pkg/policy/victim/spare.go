@@ -5,9 +5,60 @@ import (
 	"slices"
 )
 
+// sparing puts victims back.
+type sparing struct {
+	*state
+	// bounds has, by shape and node, a number of members that the node cannot exceed, and totals their sums.
+	// They show at once that most victims are needed.
+	bounds []map[int]int
+	totals []int
+}
+
 // spare puts back, dearest first, every victim that the members fit without.
-// It starts with the members unplaced, and returns where they go in the end.
+// It starts with the members unplaced, and returns where they go in the end, or nil if it was stopped.
 func (s *state) spare(placements []Placement) []Placement {
+	sparing := &sparing{state: s}
+	sparing.bound()
+	return sparing.run(placements)
+}
+
+func (s *sparing) bound() {
+	s.bounds, s.totals = make([]map[int]int, len(s.Shapes)), make([]int, len(s.Shapes))
+	for index, shape := range s.Shapes {
+		s.effort += len(shape.Nodes)
+		s.bounds[index] = map[int]int{}
+		for _, node := range shape.Nodes {
+			if slots := s.slotsAtMost(index, node, shape.Count); slots > 0 {
+				s.bounds[index][node] = slots
+				s.totals[index] += slots
+			}
+		}
+	}
+}
+
+// mayFit is false if the members cannot fit now that these pods are back.
+func (s *sparing) mayFit(pods []int) bool {
+	nodes := make([]int, len(pods))
+	for i, pod := range pods {
+		nodes[i] = s.Pods[pod].Node
+	}
+	slices.Sort(nodes)
+	nodes = slices.Compact(nodes)
+	for index, shape := range s.Shapes {
+		total := s.totals[index]
+		for _, node := range nodes {
+			if bound := s.bounds[index][node]; bound > 0 {
+				total -= bound - s.slotsAtMost(index, node, bound)
+			}
+		}
+		if total < shape.Count {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *sparing) run(placements []Placement) []Placement {
 	for changed := true; changed; {
 		changed = false
 		order := slices.Clone(s.evicted)
@@ -16,6 +67,8 @@ func (s *state) spare(placements []Placement) []Placement {
 		for _, pod := range order {
 			var found []Placement
 			switch gang := s.Pods[pod].Gang; {
+			case s.stopped():
+				return nil
 			case !s.isOut[pod]:
 			case !s.broken(gang):
 				found = s.tryWithout([]int{pod})
@@ -25,8 +78,8 @@ func (s *state) spare(placements []Placement) []Placement {
 			}
 			if found != nil {
 				placements = found
-				// A revived gang's last victims go singly from here on.
-				changed = changed || s.Pods[pod].Gang != NoGang
+				// A revived gang's last victims go singly from here on, and a higher floor may spare others.
+				changed = changed || s.Pods[pod].Gang != NoGang || s.lowersFloor(pod)
 			}
 		}
 	}
@@ -47,7 +100,7 @@ func (s *state) saving(index int) Cost {
 	if s.broken(pod.Gang) {
 		count = int64(s.gangLoss[pod.Gang])
 	}
-	cost := Cost{Priority: int64(pod.Priority), GPUs: count * pod.GPUs, GPUSeconds: count * pod.GPUSeconds, Pods: count}
+	cost := Cost{Priority: int64(pod.Priority), GPUs: count * pod.GPUs, GPUSeconds: count * pod.GPUSeconds, Pods: count, Seconds: count * pod.Seconds}
 	for _, budget := range pod.Budgets {
 		if s.budgets[budget] < 0 {
 			cost.Violations++
@@ -57,7 +110,7 @@ func (s *state) saving(index int) Cost {
 }
 
 // restoreGang puts a fallen gang back, if the members fit with no more than its surplus gone.
-func (s *state) restoreGang(gang int) []Placement {
+func (s *sparing) restoreGang(gang int) []Placement {
 	if found := s.tryWithout(s.podsOf[gang]); found != nil || s.Gangs[gang].Surplus <= 0 {
 		return found
 	}
@@ -77,20 +130,22 @@ func (s *state) restoreGang(gang int) []Placement {
 	if s.broken(gang) {
 		s.rollback(0)
 		s.force(before)
+		s.bound()
 		return nil
 	}
 	return placements
 }
 
 // tryWithout puts victims back for good if the members still fit, and returns their places then.
-func (s *state) tryWithout(pods []int) []Placement {
+func (s *sparing) tryWithout(pods []int) []Placement {
 	for _, pod := range pods {
 		s.move(pod, -1)
 	}
-	if s.fit(false) != nil {
+	if s.mayFit(pods) && s.fit(false) != nil {
 		before := s.evicted
 		s.evicted = slices.DeleteFunc(slices.Clone(before), func(pod int) bool { return !s.isOut[pod] })
 		if placements := s.fit(true); placements != nil {
+			s.bound()
 			return placements
 		}
 		s.evicted = before
@@ -105,15 +160,7 @@ func (s *state) tryWithout(pods []int) []Placement {
 func (s *state) fit(filtered bool) []Placement {
 	defer s.unplaceAll()
 	for index, shape := range s.Shapes {
-		remaining := shape.Count
-		s.effort += len(shape.Nodes)
-		for _, node := range shape.Nodes {
-			remaining -= s.fill(index, node, remaining, filtered)
-			if remaining == 0 {
-				break
-			}
-		}
-		if remaining > 0 {
+		if s.fillAll(index, shape.Count, filtered) > 0 {
 			return nil
 		}
 	}

@@ -9,7 +9,8 @@ type state struct {
 
 	free, headroom []Vector
 	budgets        []int
-	// gangLoss counts each gang's victims, and essentialLoss the vital ones.
+	tallies        []tally
+	// gangLoss counts each gang's victims, and essentialLoss the essential ones.
 	gangLoss, essentialLoss []int
 	isOut                   []bool
 	// evicted is in the order that the rules allowed.
@@ -45,7 +46,15 @@ func newState(problem *Problem) *state {
 	for _, quota := range problem.Quotas {
 		s.headroom = append(s.headroom, slices.Clone(quota))
 	}
+	for i := range problem.Spreads {
+		s.tallies = append(s.tallies, newTally(&problem.Spreads[i]))
+	}
 	for i, pod := range problem.Pods {
+		for _, spread := range pod.CountsIn {
+			if t := &s.tallies[spread]; t.DomainOf[pod.Node] != NoDomain {
+				t.podsIn[t.DomainOf[pod.Node]] = append(t.podsIn[t.DomainOf[pod.Node]], i)
+			}
+		}
 		s.podsOn[pod.Node] = append(s.podsOn[pod.Node], i)
 		if pod.Gang != NoGang {
 			s.podsOf[pod.Gang] = append(s.podsOf[pod.Gang], i)
@@ -83,6 +92,9 @@ func (s *state) move(index int, direction int64) {
 			s.headroom[quota].add(pod.Refund, direction)
 		}
 	}
+	for _, spread := range pod.CountsIn {
+		s.tallies[spread].add(pod.Node, -direction)
+	}
 	if pod.Gang != NoGang {
 		s.gangLoss[pod.Gang] += int(direction)
 		if pod.Essential {
@@ -100,6 +112,7 @@ func (s *state) move(index int, direction int64) {
 		s.sums.GPUs += direction * pod.GPUs
 		s.sums.GPUSeconds += direction * pod.GPUSeconds
 		s.sums.Pods += direction
+		s.sums.Seconds += direction * pod.Seconds
 	}
 	s.Rules.Moved(index, direction)
 }
@@ -154,6 +167,7 @@ func (s *state) costSince(count int, before Cost, floor int64) Cost {
 		GPUs:       s.sums.GPUs - before.GPUs,
 		GPUSeconds: s.sums.GPUSeconds - before.GPUSeconds,
 		Pods:       s.sums.Pods - before.Pods,
+		Seconds:    s.sums.Seconds - before.Seconds,
 		Holds:      s.sums.Holds - before.Holds,
 	}
 	for _, index := range s.evicted[count:] {
@@ -169,6 +183,9 @@ func (s *state) occupy(at Placement, times int64) {
 	for _, quota := range s.Nodes[at.Node].Quotas {
 		s.headroom[quota].add(s.Shapes[at.Shape].Charge, -times)
 	}
+	for _, spread := range s.Shapes[at.Shape].CountsIn {
+		s.tallies[spread].add(at.Node, times)
+	}
 }
 
 func (s *state) place(at Placement) {
@@ -183,13 +200,41 @@ func (s *state) unplaceAll() {
 	s.placed = s.placed[:0]
 }
 
-// slots is how many more members, up to most, fit the node and its quotas by arithmetic.
+// slots is how many more members, up to most, fit the node, its quotas and its domains by arithmetic.
 func (s *state) slots(shape, node, most int) int {
+	return s.spreadSlots(shape, node, s.slotsAtMost(shape, node, most), true)
+}
+
+// slotsAtMost is slots however the floors may move. Putting a victim back never raises it.
+func (s *state) slotsAtMost(shape, node, most int) int {
 	most = s.free[node].holds(s.Shapes[shape].Needs, most)
 	for _, quota := range s.Nodes[node].Quotas {
 		most = s.headroom[quota].holds(s.Shapes[shape].Charge, most)
 	}
-	return most
+	return s.spreadSlots(shape, node, most, false)
+}
+
+// fillAll places members on the shape's nodes with no further victim, and returns how many remain.
+func (s *state) fillAll(shape, remaining int, filtered bool) int {
+	nodes, again := s.Shapes[shape].Nodes, s.floorsMove(shape)
+	for {
+		s.effort += len(nodes)
+		before := remaining
+		var roomy []int
+		for _, node := range nodes {
+			remaining -= s.fill(shape, node, remaining, filtered)
+			if remaining == 0 {
+				return 0
+			}
+			if again && s.slotsAtMost(shape, node, 1) > 0 {
+				roomy = append(roomy, node)
+			}
+		}
+		if remaining == before || !again {
+			return remaining
+		}
+		nodes = roomy
+	}
 }
 
 // fill places up to most members on the node, and returns how many it did.

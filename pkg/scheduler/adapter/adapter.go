@@ -21,6 +21,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"muster.dev/muster/pkg/scheduler/inbox"
+	"muster.dev/muster/pkg/scheduler/lease"
 	"muster.dev/muster/pkg/scheduler/wake"
 )
 
@@ -42,12 +43,22 @@ type Observer interface {
 	PodDeleted(types.UID)
 	// PodActivated is a plugin's request to try a pod again.
 	PodActivated(types.UID)
-	// PodReturned says that the cycle did not bind a pod that it was assigned. The node may be empty.
-	PodReturned(uid types.UID, node string, status *fwk.Status)
+	// PodReturned says that the cycle did not bind a pod that it was assigned.
+	PodReturned(types.UID, Return)
 	NodeSet(*v1.Node)
 	NodeDeleted(name string)
 	// ClusterEvent gives an event for the plugins' queueing hints.
 	ClusterEvent(wake.Event)
+}
+
+// Return is how a pod has come back from the cycle.
+type Return struct {
+	// Node is empty if the pod was never assumed.
+	Node string
+	// Status is nil for a pod that the cycle skipped.
+	Status *fwk.Status
+	// RejectedBy names the Reserve or Permit plugin that refused the pod, or is empty.
+	RejectedBy string
 }
 
 // Options say what stands in for kube-scheduler's parts.
@@ -57,7 +68,9 @@ type Options struct {
 	// Next is called on the scheduling goroutine, and blocks until a pod has a node to go to. It returns nil to stop.
 	Next func() (*Assignment, error)
 	// Bind wraps the request that binds a pod. It is called on the pod's own goroutine.
-	Bind func(ctx context.Context, pod *v1.Pod, node string, send func() *fwk.Status) *fwk.Status
+	Bind func(ctx context.Context, pod *v1.Pod, node string, send func(context.Context) *fwk.Status) *fwk.Status
+	// Lease may be nil.
+	Lease *lease.Fence
 	// HeldOn lists the pods that room on a node is held for, which plugins see as nominated pods.
 	HeldOn func(node string) []fwk.PodInfo
 	// IsBarrier is true for a Permit plugin whose waits are too short to be worth a nomination.

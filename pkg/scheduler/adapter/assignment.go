@@ -2,6 +2,7 @@ package adapter
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -24,12 +25,14 @@ type Assignment struct {
 	State map[fwk.StateKey]fwk.StateData
 	// Annotations reach the pod with its Binding, at no further write or right.
 	Annotations map[string]string
-	// Arrived and Attempts are for kube-scheduler's metrics.
-	Arrived  time.Time
-	Attempts int
+	// FirstAttempt and Attempts are for kube-scheduler's metrics.
+	FirstAttempt time.Time
+	Attempts     int
 
 	// Progress is final once Next is called again.
 	Progress Progress
+	// passage is nil until the cycle has the pod.
+	passage *passage
 }
 
 // Progress is how far a pod got on the scheduling goroutine.
@@ -52,7 +55,7 @@ func (a *Adapter) nextEntity(klog.Logger) (framework.QueuedEntityInfo, error) {
 		return nil, err
 	}
 	return &framework.QueuedPodInfo{PodInfo: next.Pod, QueueingParams: framework.QueueingParams{
-		Timestamp: next.Arrived, Attempts: next.Attempts, InitialAttemptTimestamp: new(next.Arrived)}}, nil
+		Timestamp: next.FirstAttempt, Attempts: next.Attempts, InitialAttemptTimestamp: new(next.FirstAttempt)}}, nil
 }
 
 // confirmNode is the scheduler's SchedulePod. It runs the filters once more on
@@ -63,7 +66,8 @@ func (a *Adapter) confirmNode(ctx context.Context, profile framework.Framework, 
 	for key, data := range assigned.State {
 		state.Write(key, data)
 	}
-	state.Write(annotationsKey, annotations(assigned.Annotations))
+	assigned.passage = newPassage(profile, assigned.Annotations)
+	state.Write(passageKey, assigned.passage)
 	state.(*framework.CycleState).SetSkipAllPostFilterPlugins(true)
 
 	switch status := a.filter(ctx, profile, state, assigned); {
@@ -102,6 +106,9 @@ func (a *Adapter) onFailure(ctx context.Context, profile framework.Framework, in
 		metrics.PodScheduleError(profile.ProfileName(), metrics.SinceInSeconds(start))
 		klog.FromContext(ctx).Error(status.AsError(), "Cannot bind a pod; retrying", "pod", klog.KObj(info.Pod))
 	}
-	uid, node := info.Pod.UID, info.Pod.Spec.NodeName
-	a.post(func(o Observer) { o.PodReturned(uid, node, status) })
+	uid, returned := info.Pod.UID, Return{Node: info.Pod.Spec.NodeName, Status: status}
+	if rejection, ok := errors.AsType[*framework.FitError](status.AsError()); ok {
+		returned.RejectedBy, _ = rejection.Diagnosis.UnschedulablePlugins.Clone().PopAny()
+	}
+	a.post(func(o Observer) { o.PodReturned(uid, returned) })
 }

@@ -48,13 +48,22 @@ func (c cycle) WillWaitOnPermit(_ context.Context, pod *v1.Pod) bool {
 }
 
 func (c cycle) RunBindPlugins(ctx context.Context, state fwk.CycleState, pod *v1.Pod, node string) *fwk.Status {
-	return c.adapter.options.Bind(ctx, pod, node, func() *fwk.Status { return c.sendBinding(ctx, state, pod, node) })
+	return c.adapter.options.Bind(ctx, pod, node, func(ctx context.Context) *fwk.Status {
+		ctx, done, err := c.adapter.options.Lease.Pass(ctx)
+		if err != nil {
+			return fwk.AsStatus(err)
+		}
+		defer done()
+		if !passageOf(state).beginBinding() {
+			return recalledStatus()
+		}
+		return c.sendBinding(ctx, state, pod, node)
+	})
 }
 
 // sendBinding does what DefaultBinder does, but with the assignment's annotations.
 func (c cycle) sendBinding(ctx context.Context, state fwk.CycleState, pod *v1.Pod, node string) *fwk.Status {
-	data, _ := state.Read(annotationsKey) // confirmNode has written it
-	recorded, _ := data.(annotations)
+	recorded := passageOf(state).annotations
 	if len(recorded) == 0 || !c.defaultBinderOnly {
 		return c.Framework.RunBindPlugins(ctx, state, pod, node)
 	}
@@ -66,9 +75,3 @@ func (c cycle) sendBinding(ctx context.Context, state fwk.CycleState, pod *v1.Po
 	metrics.FrameworkExtensionPointDuration.WithLabelValues(metrics.Bind, status.Code().String(), c.ProfileName()).Observe(metrics.SinceInSeconds(start))
 	return status
 }
-
-const annotationsKey fwk.StateKey = "muster.dev/annotations"
-
-type annotations map[string]string
-
-func (a annotations) Clone() fwk.StateData { return a }

@@ -51,8 +51,8 @@ func (r *rig) PodActivated(uid types.UID) { r.heard.Insert("activated " + string
 func (r *rig) NodeSet(node *v1.Node)      { r.heard.Insert("node " + node.Name) }
 func (r *rig) NodeDeleted(name string)    { r.heard.Insert("no node " + name) }
 func (r *rig) ClusterEvent(e wake.Event)  { r.heard.Insert(e.Label()) }
-func (r *rig) PodReturned(uid types.UID, node string, _ *fwk.Status) {
-	r.heard.Insert("returned " + string(uid) + " from " + node)
+func (r *rig) PodReturned(uid types.UID, how Return) {
+	r.heard.Insert("returned " + string(uid) + " from " + how.Node)
 }
 
 func newRig(t *testing.T) *rig {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -12,6 +14,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+	"k8s.io/kubernetes/pkg/scheduler/metrics"
 
 	"muster.dev/muster/apis/extension"
 	"muster.dev/muster/pkg/hooks"
@@ -22,9 +25,12 @@ import (
 var (
 	localFilters = sets.New(names.NodeName, names.NodeUnschedulable, names.TaintToleration, names.NodeAffinity,
 		names.NodePorts, names.NodeResourcesFit, names.NodeDeclaredFeatures)
-	scaledScorers = sets.New(names.TaintToleration, names.NodeAffinity)
-	localScorers  = sets.New(names.NodeResourcesFit, names.NodeResourcesBalancedAllocation, names.ImageLocality).Union(scaledScorers)
-	claimScorers  = sets.New(names.VolumeBinding, names.DynamicResources)
+	scaledScorers  = sets.New(names.TaintToleration, names.NodeAffinity)
+	localScorers   = sets.New(names.NodeResourcesFit, names.NodeResourcesBalancedAllocation, names.ImageLocality).Union(scaledScorers)
+	claimScorers   = sets.New(names.VolumeBinding, names.DynamicResources)
+	volumeFilters  = sets.New(names.VolumeBinding, names.VolumeZone, names.NodeVolumeLimits)
+	ignoreRequests = sets.New(names.NodeName, names.NodeUnschedulable, names.NodePorts, names.ImageLocality).Union(scaledScorers)
+	roomOnly       = sets.New(names.NodeResourcesFit, names.NodeResourcesBalancedAllocation)
 	// knownPreFilters tell pods of one shape apart only by their labels, volumes and claims.
 	knownPreFilters = sets.New(names.VolumeRestrictions, names.NodeVolumeLimits, names.VolumeBinding, names.VolumeZone,
 		names.PodTopologySpread, names.InterPodAffinity, names.DynamicResources, names.DeferredPodScheduling).Union(localFilters)
@@ -74,9 +80,18 @@ func hasExtensionPoint(plugin fwk.Plugin) bool {
 }
 
 // TraitsOf says what the plugins of a profile read: Kubernetes' own, and those given.
-func TraitsOf(profile framework.Framework, plugins []fwk.Plugin) placement.Traits {
+func TraitsOf(profile framework.Framework, configured []schedulerconfig.PluginConfig, plugins []fwk.Plugin) placement.Traits {
+	claims := profile.SharedInformerFactory().Core().V1().PersistentVolumeClaims().Lister()
 	traits := placement.Traits{LocalFilters: localFilters.Clone(), LocalScorers: localScorers.Clone(), ScaledScorers: scaledScorers,
-		ClaimScorers: claimScorers, KnownPreFilters: knownPreFilters.Clone(), ShapeOf: ShapeOf}
+		ClaimScorers: claimScorers, KnownPreFilters: knownPreFilters.Clone(), ShapeOf: ShapeOf, SizelessShapeOf: SizelessShapeOf,
+		IgnoreRequests: ignoreRequests.Clone(), RoomOnly: roomOnly.Clone(), SpreadsBySelectors: slices.ContainsFunc(configured, spreadsByDefault),
+		VolumeFilters: volumeFilters, HasBoundClaims: func(pod *v1.Pod) bool { return hasBoundClaims(claims, pod) },
+		Time: func(point string) func() {
+			start := time.Now()
+			return func() {
+				metrics.FrameworkExtensionPointDuration.WithLabelValues(point, fwk.Success.String(), profile.ProfileName()).Observe(metrics.SinceInSeconds(start))
+			}
+		}}
 	filters := pluginNames(profile.ListPlugins().Filter)
 	for _, plugin := range plugins {
 		if load, ok := plugin.(hooks.LoadFilter); ok && slices.Contains(filters, plugin.Name()) {
@@ -87,12 +102,26 @@ func TraitsOf(profile framework.Framework, plugins []fwk.Plugin) placement.Trait
 		}
 		traits.LocalFilters.Insert(plugin.Name())
 		traits.KnownPreFilters.Insert(plugin.Name())
+		switch plugin.(type) {
+		case hooks.IgnoresRequests:
+			traits.IgnoreRequests.Insert(plugin.Name())
+		case hooks.RoomOnly:
+			traits.RoomOnly.Insert(plugin.Name())
+		}
 		// A score that is normalized depends on the other nodes' scores.
 		if scorer, ok := plugin.(fwk.ScorePlugin); ok && scorer.ScoreExtensions() == nil {
 			traits.LocalScorers.Insert(plugin.Name())
 		}
 	}
 	return traits
+}
+
+// spreadsByDefault reports whether these are PodTopologySpread's arguments, with a hard default constraint.
+func spreadsByDefault(configured schedulerconfig.PluginConfig) bool {
+	args, ok := configured.Args.(*schedulerconfig.PodTopologySpreadArgs)
+	return ok && slices.ContainsFunc(args.DefaultConstraints, func(constraint v1.TopologySpreadConstraint) bool {
+		return constraint.WhenUnsatisfiable == v1.DoNotSchedule
+	})
 }
 
 func pluginNames(set schedulerconfig.PluginSet) []string {

@@ -39,6 +39,20 @@ func ShapeOf(pod *v1.Pod) placement.Shape {
 	return sha256.Sum256(fmt.Appendf(encoded, "/%s/%s", pod.Namespace, ownerKind))
 }
 
+// SizelessShapeOf is the shape of the pod without its requests and limits.
+func SizelessShapeOf(pod *v1.Pod) placement.Shape {
+	sizeless := *pod
+	spec := &sizeless.Spec
+	spec.Containers, spec.InitContainers = slices.Clone(spec.Containers), slices.Clone(spec.InitContainers)
+	for _, containers := range [][]v1.Container{spec.Containers, spec.InitContainers} {
+		for i := range containers {
+			containers[i].Resources = v1.ResourceRequirements{}
+		}
+	}
+	spec.Resources, spec.Overhead = nil, nil
+	return ShapeOf(&sizeless)
+}
+
 func anonymous(containers []v1.Container) []v1.Container {
 	containers = slices.Clone(containers)
 	for i := range containers {

@@ -17,12 +17,12 @@ var boundChecks = wait.Backoff{Steps: math.MaxInt, Duration: 100 * time.Millisec
 // Bind sends a Binding within the bound on those in flight, and fails only if the pod is not on the node.
 // A bind that timed out may have worked, and its room would be given out twice if the watch were slow to say so.
 // It is safe for concurrent use.
-func (b *Binder) Bind(ctx context.Context, pod *v1.Pod, node string, send func() *fwk.Status) *fwk.Status {
+func (b *Binder) Bind(ctx context.Context, pod *v1.Pod, node string, send func(context.Context) *fwk.Status) *fwk.Status {
 	release, err := b.options.Traffic.Bind(ctx)
 	if err != nil {
 		return fwk.AsStatus(err)
 	}
-	status := send()
+	status := send(ctx)
 	release()
 	if status.IsError() && !apierrors.IsTooManyRequests(status.AsError()) && b.isBound(ctx, pod, node) {
 		return nil

@@ -4,16 +4,16 @@
 package binder
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
-
-	v1 "k8s.io/api/core/v1"
 
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cluster/ledger"
@@ -44,6 +44,8 @@ type Binder struct {
 	options Options
 	// batch is the decision being carried out, or nil.
 	batch *batch
+	// inCycle has the assignment of each pod that is neither bound nor back.
+	inCycle map[*ledger.Pod]*adapter.Assignment
 	// turnedBack are on their way back from a barrier that did not open, through no fault of their own.
 	turnedBack  sets.Set[*ledger.Pod]
 	failedBinds []FailedBind
@@ -64,7 +66,7 @@ type batch struct {
 
 // New returns an idle binder.
 func New(options Options) *Binder {
-	return &Binder{options: options, turnedBack: sets.New[*ledger.Pod]()}
+	return &Binder{options: options, inCycle: map[*ledger.Pod]*adapter.Assignment{}, turnedBack: sets.New[*ledger.Pod]()}
 }
 
 // Start begins to bind members to their places. lineage, which may be nil, is how they came by their room.
@@ -102,7 +104,7 @@ func (b *Binder) proceed(current *batch) bool {
 	}
 	progress := current.assigned[handed-1].Progress
 	if progress == adapter.Skipped {
-		b.Returned(current.pods[handed-1], "", nil)
+		b.Returned(current.pods[handed-1], adapter.Return{})
 	}
 	if handed <= current.need && progress != adapter.Permitted || handed == current.need && !b.openBarrier(current) {
 		b.turnBack(current)
@@ -115,17 +117,22 @@ func (b *Binder) proceed(current *batch) bool {
 func (b *Binder) assign(current *batch, index int) *adapter.Assignment {
 	pod, place, w := current.pods[index], current.places[index], current.workload
 	own := b.options.Pods.Get(pod)
-	own.InCycle, pod.Lineage = true, current.lineage
+	b.options.Pods.EnterCycle(pod)
+	pod.Lineage = current.lineage
+	if slices.Contains(own.FailedNodes, place.Node.Name) {
+		own.FailedNodes = nil // no other node is left, so all get another try
+	}
 	b.options.Ledger.Assume(pod, place.Node.Name, w.Admission.Queue)
 
 	info := *place.Member.Info
 	info.Pod = pod.Object
-	assignment := &adapter.Assignment{Pod: &info, Node: place.Node.Name, Annotations: b.annotationsOf(pod.Object, w), Arrived: own.Arrived, Attempts: own.Attempts,
+	assignment := &adapter.Assignment{Pod: &info, Node: place.Node.Name, Annotations: b.annotationsOf(pod.Object, w), FirstAttempt: own.FirstAttempt, Attempts: own.Attempts,
 		// The plan has just weighed the load, and knew whether the node was held for this pod.
 		CheckAs: placement.TolerateOverload(place.Pod), SkipFilters: place.Member.Profile.LoadFilterNames()}
 	if current.need > 1 && index < current.need {
 		assignment.State = map[fwk.StateKey]fwk.StateData{hooks.BarrierKey: hooks.Barrier{Group: w.Group}}
 	}
+	b.inCycle[pod] = assignment
 	return assignment
 }
 

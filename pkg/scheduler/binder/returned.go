@@ -1,10 +1,13 @@
 package binder
 
 import (
+	"context"
+
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/diagnosis"
+	"muster.dev/muster/pkg/scheduler/adapter"
 	"muster.dev/muster/pkg/scheduler/status"
 )
 
@@ -14,9 +17,9 @@ type FailedBind struct {
 	Node string
 }
 
-// Returned makes a pod wait again after the cycle refused it, or skipped it, which has no status.
-func (b *Binder) Returned(pod *ledger.Pod, node string, status *fwk.Status) {
-	pods, turnedBack := b.options.Pods, b.turnedBack.Has(pod)
+// Returned makes a pod wait again after the cycle refused it or skipped it.
+func (b *Binder) Returned(pod *ledger.Pod, how adapter.Return) {
+	pods, status, turnedBack, assignment := b.options.Pods, how.Status, b.turnedBack.Has(pod), b.inCycle[pod]
 	b.Forget(pod)
 	own := pods.Get(pod)
 	if own == nil {
@@ -24,16 +27,29 @@ func (b *Binder) Returned(pod *ledger.Pod, node string, status *fwk.Status) {
 	}
 	own.InCycle, pod.Lineage = false, nil
 	b.options.Ledger.Unassume(pod)
+	if pod.Eviction() != ledger.NotEvicted {
+		// A victim that was never bound has lost only its room.
+		b.options.Ledger.SetEviction(pod, ledger.NotEvicted)
+		pod.EvictedFor, turnedBack = nil, true
+	}
 	// kube-scheduler passes on no updates of a pod while it is assumed.
 	if object := b.current(pod); object != nil {
 		pods.Set(object)
+	}
+	if !turnedBack && assignment != nil && assignment.PreBindFailed() {
+		own.FailedNodes = append(own.FailedNodes, how.Node)
 	}
 	switch {
 	case turnedBack:
 	case status.IsError():
 		pods.BackOff(pod)
 		b.explain(pod, diagnosis.SchedulerError, status)
-		b.failedBinds = append(b.failedBinds, FailedBind{pod, node})
+		b.failedBinds = append(b.failedBinds, FailedBind{pod, how.Node})
+	case how.RejectedBy != "" && !pod.Workload.IsGang():
+		// A gang is tried again after its back-off, since one member's hints know nothing of the others.
+		pods.BackOff(pod)
+		pods.Reject(pod, how.RejectedBy)
+		b.explain(pod, diagnosis.Rejected, status)
 	case own.Failures == 0:
 		own.Failures++ // the cluster changed under the plan, so plan again at once
 	case status == nil:
@@ -49,7 +65,23 @@ func (b *Binder) explain(pod *ledger.Pod, cause diagnosis.Cause, refusal *fwk.St
 }
 
 // Forget drops what is remembered of a pod that no longer waits.
-func (b *Binder) Forget(pod *ledger.Pod) { b.turnedBack.Delete(pod) }
+func (b *Binder) Forget(pod *ledger.Pod) {
+	b.turnedBack.Delete(pod)
+	delete(b.inCycle, pod)
+}
+
+// Recall stops a pod that has its room but is not bound yet, and reports whether it is on its way back.
+// If its Binding has been sent, awaitBinding tells on any goroutine how that went. It is nil for a bound pod.
+func (b *Binder) Recall(pod *ledger.Pod) (recalled bool, awaitBinding func(context.Context) bool) {
+	switch assignment := b.inCycle[pod]; {
+	case assignment == nil:
+		return false, nil
+	case assignment.Recall():
+		return true, nil
+	default:
+		return false, assignment.AwaitBinding
+	}
+}
 
 // TakeFailedBinds returns those since the last call.
 func (b *Binder) TakeFailedBinds() []FailedBind {

@@ -5,6 +5,13 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 )
 
+// kube-scheduler's names for its queues.
+const (
+	activeQueue        = "active"
+	backoffQueue       = "backoff"
+	unschedulableQueue = "unschedulable"
+)
+
 // seriesOf returns the series of scheduler_pending_pods that counts a state's pods, or nil.
 func seriesOf(state State) componentmetrics.GaugeMetric {
 	switch state {
@@ -16,6 +23,24 @@ func seriesOf(state State) componentmetrics.GaugeMetric {
 		return nil
 	default:
 		return metrics.UnschedulablePods()
+	}
+}
+
+// countIncoming adds to scheduler_queue_incoming_pods_total.
+func countIncoming(queue, event string, pods int) {
+	metrics.SchedulerQueueIncomingPods.WithLabelValues(queue, event).Add(float64(pods))
+}
+
+// blame is some pods' part of scheduler_unschedulable_pods, which has a series for each plugin that refused them.
+type blame []gauge
+
+func (b *blame) set(profile string, plugins []string, pods int) {
+	for i := range *b {
+		(*b)[i].set(nil, 0)
+	}
+	*b = make(blame, len(plugins))
+	for i, plugin := range plugins {
+		(*b)[i].set(metrics.UnschedulableReason(plugin, profile), pods)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 
 	"muster.dev/muster/pkg/cluster/ledger"
@@ -19,6 +20,10 @@ import (
 type Pod struct {
 	Arrived  time.Time
 	Attempts int
+	// FirstAttempt is zero until the pod has had a turn.
+	FirstAttempt time.Time
+	// FailedNodes could not be prepared for it.
+	FailedNodes []string
 	// InCycle means that kube-scheduler has the pod and has not said how it went.
 	InCycle bool
 	// Failures counts its cycles that failed.
@@ -26,7 +31,11 @@ type Pod struct {
 	// NotBefore ends its back-off.
 	NotBefore time.Time
 
-	gauge gauge
+	// rejected means that it is in Pods.rejected. eventsBefore had come when it last entered the cycle.
+	rejected     bool
+	eventsBefore int
+	gauge        gauge
+	blame        blame
 }
 
 // PodOptions are the rules for single pods.
@@ -41,16 +50,18 @@ type PodOptions struct {
 
 // Pods has what is kept for each waiting pod: its gates, its back-off and its counts.
 type Pods struct {
-	ctx     context.Context
-	ledger  *ledger.Ledger
-	options PodOptions
-	pods    map[*ledger.Pod]*Pod
-	gated   *wake.Index[*ledger.Pod]
+	ctx             context.Context
+	ledger          *ledger.Ledger
+	options         PodOptions
+	pods            map[*ledger.Pod]*Pod
+	gated, rejected *wake.Index[*ledger.Pod]
+	recent          recentEvents
 }
 
 // NewPods returns a set with no pods.
 func NewPods(ctx context.Context, state *ledger.Ledger, options PodOptions) *Pods {
-	return &Pods{ctx: ctx, ledger: state, options: options, pods: map[*ledger.Pod]*Pod{}, gated: wake.NewIndex[*ledger.Pod](options.Hints)}
+	return &Pods{ctx: ctx, ledger: state, options: options, pods: map[*ledger.Pod]*Pod{},
+		gated: wake.NewIndex[*ledger.Pod](options.Hints), rejected: wake.NewIndex[*ledger.Pod](options.Hints)}
 }
 
 // Get returns nil for a pod that does not wait.
@@ -69,16 +80,24 @@ func (p *Pods) Set(object *v1.Pod) {
 	if pod.Bound || pod.Stage == gang.Finished {
 		return
 	}
-	own := p.pods[pod]
-	if own == nil {
+	own, known := p.pods[pod]
+	if !known {
 		own = &Pod{Arrived: time.Now()}
 		p.pods[pod] = own
 	}
 	if own.Attempts == 0 {
 		own.NotBefore = own.Arrived.Add(p.options.Delay(object))
 	}
-	if pod.Revision != revision {
-		p.CheckGates(pod)
+	if pod.Revision == revision && known {
+		return
+	}
+	p.Forgive(pod)
+	queue := unschedulableQueue
+	if p.CheckGates(pod) {
+		queue = activeQueue
+	}
+	if !known {
+		countIncoming(queue, framework.EventUnscheduledPodAdd.Label(), 1)
 	}
 }
 
@@ -89,7 +108,9 @@ func (p *Pods) Remove(pod *ledger.Pod) bool {
 		return false
 	}
 	own.gauge.set(nil, 0)
+	own.blame.set("", nil, 0)
 	p.gated.Remove(pod)
+	p.rejected.Remove(pod)
 	delete(p.pods, pod)
 	return true
 }
@@ -104,26 +125,48 @@ func (p *Pods) CheckGates(pod *ledger.Pod) bool {
 		if !plugin.PreEnqueue(p.ctx, pod.Object).IsSuccess() {
 			p.ledger.SetGated(pod, true)
 			// Asking the gate again is as cheap as its hint, and DefaultPreemption's hint never says yes.
-			p.gated.Sleep(pod, wake.Interest{Pod: pod.Object, Plugins: sets.New(plugin.Name()), Unhinted: true})
+			p.gated.Sleep(pod, wake.Interest{Pods: []*v1.Pod{pod.Object}, Plugins: sets.New(plugin.Name()), Unhinted: true})
 			own.gauge.set(metrics.GatedPods(), 1)
+			own.blame.set(pod.Object.Spec.SchedulerName, []string{plugin.Name()}, 1)
 			return false
 		}
 	}
 	p.ledger.SetGated(pod, false)
 	p.gated.Remove(pod)
 	own.gauge.set(nil, 0)
+	if !own.rejected {
+		own.blame.set("", nil, 0)
+	}
 	return true
 }
 
-// CheckGatesOn asks the gates again that an event may have opened.
-func (p *Pods) CheckGatesOn(event wake.Event) {
+// NoteAttempt counts a turn for each of the pods.
+func (p *Pods) NoteAttempt(pods []*ledger.Pod) {
+	for _, pod := range pods {
+		own := p.pods[pod]
+		if own.Attempts == 0 {
+			own.FirstAttempt = time.Now()
+		}
+		own.Attempts++
+	}
+}
+
+// WakeOn asks the gates again that an event may have opened, and ends the rejections that it may have outdated.
+func (p *Pods) WakeOn(event wake.Event) {
+	p.recent.add(event)
+	for _, pod := range p.rejected.On(klog.FromContext(p.ctx), event) {
+		p.Forgive(pod)
+	}
 	for _, pod := range p.gated.On(klog.FromContext(p.ctx), event) {
 		p.CheckGates(pod)
 	}
 }
 
-// CheckAllGates asks every closed gate again.
-func (p *Pods) CheckAllGates() {
+// WakeAll asks every closed gate again, and ends every rejection.
+func (p *Pods) WakeAll() {
+	for _, pod := range p.rejected.All() {
+		p.Forgive(pod)
+	}
 	for _, pod := range p.gated.All() {
 		p.CheckGates(pod)
 	}
@@ -140,6 +183,7 @@ func (p *Pods) BackOff(pod *ledger.Pod) {
 	}
 	own.NotBefore = time.Now().Add(min(delay, p.options.MaxBackoff))
 	own.Failures++
+	countIncoming(backoffQueue, framework.ScheduleAttemptFailure, 1)
 }
 
 // availability returns when the last of the pods ends its back-off, and whether any is still in the cycle.

@@ -6,10 +6,12 @@ package pending
 import (
 	"iter"
 	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/hooks"
@@ -28,10 +30,13 @@ type Entry struct {
 	// ReserveNotBefore ends the pause after a reservation that led nowhere.
 	ReserveNotBefore time.Time
 
-	state   State
-	gauge   gauge
-	alarm   *time.Timer
-	alarmAt time.Time
+	state State
+	gauge gauge
+	blame blame
+	// released means that its next turn follows a wake-up, and deferred that it has already stood back once for that turn.
+	released, deferred bool
+	alarm              *time.Timer
+	alarmAt            time.Time
 }
 
 // State is where the workload stands.
@@ -59,7 +64,7 @@ type Queue struct {
 func NewQueue(logger klog.Logger, events *inbox.Inbox, state *ledger.Ledger, pods *Pods, hints wake.Hints) *Queue {
 	return &Queue{logger: logger, inbox: events, ledger: state, pods: pods,
 		entries: map[*ledger.Workload]*Entry{}, line: order.New[*Entry](state.Quotas), sleeping: wake.NewIndex[*Entry](hints),
-		strict: strictOrder{blockedOptional: sets.New[*Entry](), reordered: sets.New[string]()}, woken: woken{entries: sets.New[*Entry]()}}
+		strict: strictOrder{blockedOptional: sets.New[*Entry](), reordered: sets.New[string]()}, woken: newWoken()}
 }
 
 // Entry returns nil for a workload with no waiting member.
@@ -86,6 +91,9 @@ func (q *Queue) BeginReview(workload *ledger.Workload, waiting []*ledger.Pod) *E
 		entry = &Entry{QueuedWorkload: hooks.QueuedWorkload{Workload: workload}, state: Inadmissible}
 		q.entries[workload] = entry
 	}
+	if entry.state == BackingOff {
+		countIncoming(activeQueue, framework.BackoffComplete, len(waiting))
+	}
 	entry.Waiting = waiting
 	q.move(entry, Inadmissible)
 	return entry
@@ -93,8 +101,7 @@ func (q *Queue) BeginReview(workload *ledger.Workload, waiting []*ledger.Pod) *E
 
 // Admit puts a reviewed entry into the line, under its SortKey.
 func (q *Queue) Admit(entry *Entry) {
-	// It must not take room that resting work would then evict it for.
-	if q.woken.outranks(entry) {
+	if q.woken.goesBefore(entry) {
 		q.move(entry, Woken)
 	} else {
 		q.Retry(entry)
@@ -106,6 +113,8 @@ func (q *Queue) Retry(entry *Entry) {
 	switch notBefore, inCycle := q.pods.availability(entry.Waiting); {
 	case inCycle:
 		q.move(entry, Binding) // the member's return or bind has the workload reviewed
+	case q.pods.anyRejected(entry.Waiting):
+		q.move(entry, Rejected)
 	case time.Now().Before(notBefore):
 		q.move(entry, BackingOff)
 		q.ReviewAt(entry, notBefore)
@@ -130,6 +139,10 @@ func (q *Queue) Bind(entry *Entry) { q.move(entry, Binding) }
 func (q *Queue) Sleep(entry *Entry, state State, interest wake.Interest) {
 	q.move(entry, state)
 	q.sleeping.Sleep(entry, interest)
+	entry.deferred = false
+	plugins := slices.DeleteFunc(interest.Plugins.UnsortedList(), func(name string) bool { return !wake.IsPlugin(name) })
+	entry.blame.set(interest.Pods[0].Spec.SchedulerName, plugins, len(entry.Waiting))
+	countIncoming(unschedulableQueue, framework.ScheduleAttemptFailure, len(entry.Waiting))
 }
 
 // SetHolding says whether room is held for an entry, which puts it before others of its priority.
@@ -190,6 +203,7 @@ func (q *Queue) move(entry *Entry, to State) {
 	switch from {
 	case Sleeping, Reserving, Holding:
 		q.sleeping.Remove(entry)
+		entry.blame.set("", nil, 0)
 	case Blocked:
 		q.strict.blockedOptional.Delete(entry)
 	case Woken:

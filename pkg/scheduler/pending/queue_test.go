@@ -1,6 +1,7 @@
 package pending
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 
 	"muster.dev/muster/pkg/cluster/ledger"
@@ -32,7 +34,7 @@ type testQueue struct {
 func newTestQueue(t *testing.T) *testQueue {
 	metrics.Register()
 	q, state := &testQueue{}, ledger.New()
-	pods := NewPods(t.Context(), state, PodOptions{Gates: map[string][]fwk.PreEnqueuePlugin{"": nil},
+	pods := NewPods(t.Context(), state, PodOptions{Hints: wake.Hints{}, Gates: map[string][]fwk.PreEnqueuePlugin{"": nil},
 		Delay: func(*v1.Pod) time.Duration { return 0 }, InitialBackoff: time.Second, MaxBackoff: 10 * time.Second})
 	logger := funcr.New(func(_, line string) { q.errors = append(q.errors, line) }, funcr.Options{})
 	q.Queue = NewQueue(logger, inbox.New(t.Context()), state, pods, nil)
@@ -58,7 +60,7 @@ func (q *testQueue) admit(name string, key order.SortKey) *Entry {
 }
 
 func (q *testQueue) sleep(entry *Entry, state State) {
-	q.Sleep(entry, state, wake.Interest{Pod: entry.Waiting[0].Object, Plugins: sets.New(wake.HeldRoom), Room: true})
+	q.Sleep(entry, state, wake.Interest{Pods: []*v1.Pod{entry.Waiting[0].Object}, Plugins: sets.New(wake.HeldRoom), Room: true})
 }
 
 func TestLifeCycle(t *testing.T) {
@@ -153,7 +155,10 @@ func TestWokenWorkRestsForAsLongAsFailuresTook(t *testing.T) {
 		q := newTestQueue(t)
 		entry := q.admit("failed", order.SortKey{Priority: 5})
 		q.sleep(q.Next(), Sleeping)
-		q.NoteFailure(time.Second)
+		q.WakeOn(newNode)
+		q.Release()
+		q.sleep(q.Next(), Sleeping)
+		q.NoteFailure(entry, time.Second)
 		q.WakeOn(newNode)
 		q.Release()
 		assert.Equal(t, Woken, entry.State())
@@ -164,6 +169,65 @@ func TestWokenWorkRestsForAsLongAsFailuresTook(t *testing.T) {
 		q.Release()
 		assert.Equal(t, Ready, entry.State())
 	})
+}
+
+func TestNewWorkThatFailsNeitherProlongsTheRestNorTakesFreedRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := newTestQueue(t)
+		first := q.admit("first", order.SortKey{})
+		q.sleep(q.Next(), Sleeping)
+		q.WakeOn(newNode)
+		q.Release()
+		q.sleep(q.Next(), Sleeping)
+		q.NoteFailure(first, time.Second)
+		q.WakeOn(wake.Event{ClusterEvent: framework.EventAssignedPodDelete, Old: with.NewPod("gone", with.OnNode("freed"))})
+
+		assert.Empty(t, q.Contested(q.admit("higher", order.SortKey{Priority: 1})))
+		q.Bind(q.Next())
+		later := q.admit("later", order.SortKey{})
+		assert.Equal(t, sets.New("freed"), q.Contested(q.Next()))
+		q.Defer(later)
+		assert.Empty(t, q.Contested(later), "it stands back only once")
+
+		time.Sleep(time.Second)
+		hopeless := q.admit("hopeless", order.SortKey{})
+		q.sleep(q.Next(), Sleeping)
+		q.NoteFailure(hopeless, time.Second)
+		q.Release()
+		assert.Equal(t, []*Entry{first, later}, []*Entry{q.Next(), q.Next()})
+		assert.Empty(t, q.errors)
+	})
+}
+
+func TestARejectedPodWaitsForItsPluginsEvent(t *testing.T) {
+	other := wake.Event{ClusterEvent: fwk.ClusterEvent{Resource: fwk.PersistentVolume, ActionType: fwk.Add}}
+	for name, test := range map[string]struct {
+		plugin         string
+		inCycle, later []wake.Event
+		want           State
+	}{
+		"no event":                  {plugin: framework.ExtenderName, later: []wake.Event{other}, want: Rejected},
+		"its event":                 {plugin: framework.ExtenderName, later: []wake.Event{newNode}, want: Ready},
+		"its event, in the cycle":   {plugin: framework.ExtenderName, inCycle: []wake.Event{newNode, other}, want: Ready},
+		"more events than are kept": {plugin: framework.ExtenderName, inCycle: slices.Repeat([]wake.Event{other}, keptEvents+1), want: Ready},
+		"a plugin that names none":  {plugin: "Silent", want: Ready},
+	} {
+		q := newTestQueue(t)
+		require.NoError(t, q.pods.options.Hints.Add(t.Context(), "", nil))
+		entry := q.review("pod", order.SortKey{})
+		pod := entry.Waiting[0]
+		q.pods.EnterCycle(pod)
+		for _, event := range test.inCycle {
+			q.pods.WakeOn(event)
+		}
+		q.pods.Get(pod).InCycle = false
+		q.pods.Reject(pod, test.plugin)
+		for _, event := range test.later {
+			q.pods.WakeOn(event)
+		}
+		q.Admit(entry)
+		assert.Equal(t, test.want, entry.State(), name)
+	}
 }
 
 func TestAnAlarmHasTheWorkloadReviewedAtTheEarliestTime(t *testing.T) {

@@ -17,6 +17,8 @@ const (
 	Binding State = "Binding"
 	// BackingOff workloads wait out a delay after an error.
 	BackingOff State = "BackingOff"
+	// Rejected pods were refused in Reserve or Permit, and wait for an event that the plugin cares about.
+	Rejected State = "Rejected"
 	// Blocked workloads wait for the first in a strict queue.
 	Blocked State = "Blocked"
 	// Sleeping workloads do not fit, and wait for an event that may help.
@@ -33,14 +35,14 @@ const (
 
 // transitions has the states that may follow each. Any state but Done may also be followed by Inadmissible or Done.
 var transitions = map[State][]State{
-	Inadmissible: {Ready, BackingOff, Binding, Woken},
+	Inadmissible: {Ready, BackingOff, Rejected, Binding, Woken},
 	Ready:        {Planning},
-	Planning:     {Binding, Blocked, Sleeping, Reserving, Holding, BackingOff, Ready},
-	Blocked:      {Ready, BackingOff, Binding, Woken},
+	Planning:     {Binding, Blocked, Sleeping, Reserving, Holding, BackingOff, Ready, Woken},
+	Blocked:      {Ready, BackingOff, Rejected, Binding, Woken},
 	Sleeping:     {Woken},
 	Reserving:    {Woken},
 	Holding:      {Woken},
-	Woken:        {Ready, BackingOff, Binding},
+	Woken:        {Ready, BackingOff, Rejected, Binding},
 }
 
 func (s State) leadsTo(next State) bool {

@@ -4,8 +4,10 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/order"
 	"muster.dev/muster/pkg/scheduler/wake"
 )
 
@@ -20,9 +22,14 @@ const (
 // Work that does not fit has no back-off, so freed room goes to the first in line.
 // Instead, after failures have taken a while, woken entries rest for as long again.
 // So hopeless work takes at most about half of the scheduler's time, however busy the cluster.
+// Other work goes on during the rest, but keeps out of the room that was freed.
 type woken struct {
-	entries         sets.Set[*Entry]
+	entries sets.Set[*Entry]
+	// first is the earliest key in line that an entry had when it was woken.
+	first           order.SortKey
 	highestPriority int32
+	// freedNodes and refundedQueues have had room made since the first entry was woken.
+	freedNodes, refundedQueues sets.Set[string]
 	// failing is the time that failed attempts have taken since the last rest.
 	failing   time.Duration
 	restUntil time.Time
@@ -30,19 +37,51 @@ type woken struct {
 	alarmSet bool
 }
 
+func newWoken() woken {
+	return woken{entries: sets.New[*Entry](), freedNodes: sets.New[string](), refundedQueues: sets.New[string]()}
+}
+
 func (w *woken) add(entry *Entry) {
-	if w.entries.Len() == 0 || entry.SortKey.Priority > w.highestPriority {
-		w.highestPriority = entry.SortKey.Priority
+	if w.entries.Len() == 0 {
+		w.first, w.highestPriority = entry.SortKey, entry.SortKey.Priority
+	} else if entry.SortKey.Before(&w.first) {
+		w.first = entry.SortKey
 	}
+	w.highestPriority = max(w.highestPriority, entry.SortKey.Priority)
 	w.entries.Insert(entry)
 }
 
-func (w *woken) outranks(entry *Entry) bool {
-	return w.entries.Len() > 0 && entry.SortKey.Priority < w.highestPriority
+func (w *woken) aheadOf(entry *Entry) bool {
+	return w.entries.Len() > 0 && w.first.Before(&entry.SortKey)
 }
 
-// NoteFailure counts the time that an attempt took to find no room.
-func (q *Queue) NoteFailure(took time.Duration) {
+// goesBefore reports whether a new entry must rest too: resting work would evict it, or is due its queue's quota first.
+func (w *woken) goesBefore(entry *Entry) bool {
+	return w.entries.Len() > 0 && entry.SortKey.Priority < w.highestPriority || w.aheadOf(entry) && w.refundedQueues.Has(entry.SortKey.Queue)
+}
+
+// Contested returns the nodes with freed room that resting work ahead of the entry has not been offered yet. Do not keep the set.
+func (q *Queue) Contested(entry *Entry) sets.Set[string] {
+	if entry.deferred || !q.woken.aheadOf(entry) {
+		return nil
+	}
+	return q.woken.freedNodes
+}
+
+// Defer makes an entry that fits only on contested nodes rest with the woken ones.
+// It stands back only once, or a node whose pods keep exiting would be closed to it for good.
+func (q *Queue) Defer(entry *Entry) {
+	entry.deferred = true
+	q.move(entry, Woken)
+}
+
+// NoteFailure counts the time that an entry's turn took to find no room. Only turns after a
+// wake-up count, or a stream of new work that cannot fit would make the rest endless.
+func (q *Queue) NoteFailure(entry *Entry, took time.Duration) {
+	if !entry.released {
+		return
+	}
+	entry.released = false
 	w := &q.woken
 	w.failing += took
 	if w.failing > cheapFailures {
@@ -58,20 +97,42 @@ func (q *Queue) Wake(workload *ledger.Workload) {
 }
 
 // WakeOn wakes the entries that a cluster event may help.
-func (q *Queue) WakeOn(event wake.Event) { q.wakeAll(q.sleeping.On(q.logger, event)) }
+func (q *Queue) WakeOn(event wake.Event) {
+	if entries := q.sleeping.On(q.logger, event); len(entries) > 0 {
+		q.wakeAll(entries, event.Label())
+	}
+	if node := event.FreedNode(); node != "" && q.woken.entries.Len() > 0 {
+		q.woken.freedNodes.Insert(node)
+	}
+}
 
 // WakeRefusedBy wakes the entries that a plugin, or one of package wake's own causes, refused.
-func (q *Queue) WakeRefusedBy(plugin string) { q.wakeAll(q.sleeping.RefusedBy(plugin)) }
+func (q *Queue) WakeRefusedBy(plugin string) {
+	q.wakeAll(q.sleeping.RefusedBy(plugin), framework.ForceActivate)
+}
 
 // WakeOnQuota wakes the entries that a change in some queue's use may help.
-func (q *Queue) WakeOnQuota(refunded bool) { q.wakeAll(q.sleeping.OnQuota(refunded)) }
+func (q *Queue) WakeOnQuota(refunded bool) {
+	entries := q.sleeping.OnQuota(refunded)
+	q.wakeAll(entries, framework.ForceActivate)
+	for _, entry := range entries {
+		if refunded && entry.SortKey.Queue != "" {
+			q.woken.refundedQueues.Insert(entry.SortKey.Queue)
+		}
+	}
+}
 
 // WakeAll wakes every entry that waits for an event.
-func (q *Queue) WakeAll() { q.wakeAll(q.sleeping.All()) }
+func (q *Queue) WakeAll() { q.wakeAll(q.sleeping.All(), framework.UnschedulableTimeout) }
 
-func (q *Queue) wakeAll(entries []*Entry) {
+func (q *Queue) wakeAll(entries []*Entry, event string) {
+	pods := 0
 	for _, entry := range entries {
 		q.move(entry, Woken)
+		pods += len(entry.Waiting)
+	}
+	if pods > 0 {
+		countIncoming(activeQueue, event, pods)
 	}
 }
 
@@ -90,7 +151,10 @@ func (q *Queue) Release() {
 		return
 	}
 	for entry := range w.entries {
+		entry.released = true
 		q.Retry(entry)
 	}
-	w.entries, w.failing = sets.New[*Entry](), 0
+	alarmSet := w.alarmSet
+	*w = newWoken()
+	w.alarmSet = alarmSet
 }

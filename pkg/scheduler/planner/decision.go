@@ -24,6 +24,8 @@ const (
 	Reserve Action = "Reserve"
 	// Wait ends the workload's hold, if it has one.
 	Wait Action = "Wait"
+	// Defer means that it fits only in room that work ahead of it must be offered first.
+	Defer Action = "Defer"
 	// Fail means that planning met Err.
 	Fail Action = "Fail"
 )
@@ -48,7 +50,7 @@ type Decision struct {
 
 	// RoomTaken means that another scheduler took the room that the workload had evicted for.
 	RoomTaken bool
-	// SearchTimedOut means that the search for victims needs a larger budget.
+	// SearchTimedOut means that the search for victims, or for nodes to reserve, needs a larger budget.
 	SearchTimedOut bool
 	// ReserveNotBefore, if not zero, begins a pause after a reservation that led nowhere.
 	ReserveNotBefore time.Time

@@ -19,6 +19,8 @@ type failure struct {
 	shortfalls []diagnosis.Shortfall
 	// onlyLoad means that it would fit but for the nodes' load.
 	onlyLoad bool
+	// searched means that victims has the result of a search.
+	searched bool
 	victims  preempt.Result
 }
 
@@ -42,6 +44,9 @@ func (a *attempt) examine(failed *placement.Failure) *failure {
 		}
 	}
 	a.postFilter(f)
+	if f.victims.Plan == nil && !f.searched && f.Err == nil {
+		a.takeHolds(f)
+	}
 	return f
 }
 
@@ -57,7 +62,7 @@ func (a *attempt) diagnose(f *failure) *diagnosis.Diagnosis {
 	if d.Gang != nil {
 		d.Gang.Need, d.Gang.Fit = w.Tally.Need(), f.Fit
 	}
-	d.Nodes = &diagnosis.Nodes{Total: f.Nodes, Refusal: f.Refusal, Reasons: f.Reasons, Topology: f.Topology,
+	d.Nodes = &diagnosis.Nodes{Total: f.Nodes, Hopeless: f.Hopeless, Refusal: f.Refusal, Reasons: f.Reasons, Topology: f.Topology,
 		Full: f.Plugins.Has(names.NodeResourcesFit), Held: f.Held, Hot: len(f.Hot) > 0 || f.onlyLoad, OnlyLoad: f.onlyLoad,
 		UnevictableDevices: f.Plugins.Has(names.DynamicResources) && w.Profile.Preemption != nil}
 	switch {
@@ -65,6 +70,13 @@ func (a *attempt) diagnose(f *failure) *diagnosis.Diagnosis {
 		d.Preemption = diagnosis.DryRun
 	case a.decision.RoomTaken || a.Now.Before(a.Evictions.BackoffUntil):
 		d.Preemption = diagnosis.BackingOff
+	case w.Profile.Preemption == nil || f.onlyLoad:
+	case !a.mayPreempt():
+		d.Preemption = diagnosis.Never
+	case f.victims.TimedOut:
+		d.Preemption = diagnosis.TimedOut
+	default:
+		d.Preemption = diagnosis.NoVictims
 	}
 	return d
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/cluster/ledger"
@@ -36,6 +37,10 @@ type Turn struct {
 
 	Evictions        EvictionLimits
 	ReserveNotBefore time.Time
+	// FailedNodes could not prepare a member, as when a volume cannot be provisioned there. They are the last resort.
+	FailedNodes sets.Set[string]
+	// Contested nodes have room that work ahead in line has been woken for, and has not had its turn at.
+	Contested sets.Set[string]
 }
 
 // EvictionLimits come from a workload's earlier evictions and its members' exits.
@@ -91,12 +96,10 @@ func (p *Planner) Plan(ctx context.Context, turn Turn) Decision {
 		cluster.Lift(ctx, p.snapshot.Holds.Reservation())
 	}
 
-	// 2. Take the room that was held for it, if that is free by now.
+	// 2. Take the nodes that it has a reason to prefer, such as those held for it, if they have room by now.
 	pinned := a.pinnedToOwnHold()
-	if pinned != nil {
-		if places := cluster.Place(ctx, pinned).Places; places != nil {
-			return Decision{Action: Place, Places: places}
-		}
+	if places := a.placeAsPreferred(pinned); places != nil {
+		return Decision{Action: Place, Places: places}
 	}
 
 	key, shareable := a.failureKey(yielded)
@@ -106,7 +109,7 @@ func (p *Planner) Plan(ctx context.Context, turn Turn) Decision {
 		a.request.OutOfTime = a.StartBudget()
 		outcome := cluster.Place(ctx, a.request)
 		if outcome.Places != nil {
-			return Decision{Action: Place, Places: outcome.Places}
+			return a.unlessContested(outcome.Places)
 		}
 
 		// 4. Go on waiting for its hold, if the pods that are leaving still make that room.
@@ -125,7 +128,7 @@ func (p *Planner) Plan(ctx context.Context, turn Turn) Decision {
 		return a.decision
 	}
 	a.retryAt(failed.victims.RetryAt)
-	if plan := failed.victims.Plan; plan != nil && !a.Workload.Profile.Evictions.DryRun {
+	if plan := failed.victims.Plan; plan != nil && (!a.Workload.Profile.Evictions.DryRun || len(plan.Victims) == 0 && len(plan.Taken) > 0) {
 		a.decision.Places, a.decision.Preemption = plan.Places, plan
 		return a.hold(Preempt)
 	}

@@ -53,12 +53,26 @@ func (a *attempt) searchVictims(f *failure) bool {
 		}
 	}
 	var err error
-	f.victims, err = a.finder.Find(a.ctx, a.preemptor(a.request))
+	preemptor := a.preemptor(a.request)
+	preemptor.RefusedByExtenders, f.searched = f.RefusedByExtenders, true
+	f.victims, err = a.finder.Find(a.ctx, preemptor)
 	if err != nil {
 		f.Failure = &placement.Failure{Err: err}
 	}
 	a.decision.SearchTimedOut = f.victims.TimedOut
 	return f.victims.Plan != nil
+}
+
+// takeHolds lets work that may not evict have room that is held for a lower priority, which disturbs nothing that runs.
+func (a *attempt) takeHolds(f *failure) {
+	if a.snapshot.Holds.Len() == 0 {
+		return
+	}
+	taken, err := a.finder.TakeHolds(a.ctx, a.preemptor(a.request))
+	if err != nil {
+		f.Failure = &placement.Failure{Err: err}
+	}
+	f.victims.Plan = taken.Plan
 }
 
 // nodeStatuses answers other PostFilter plugins, only when they ask.

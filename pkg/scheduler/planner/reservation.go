@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -8,6 +9,8 @@ import (
 	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/hooks"
 	"muster.dev/muster/pkg/policy/order"
+	"muster.dev/muster/pkg/scheduler/planner/placement"
+	"muster.dev/muster/pkg/scheduler/planner/preempt"
 	"muster.dev/muster/pkg/scheduler/wake"
 )
 
@@ -57,9 +60,14 @@ func (a *attempt) planReservation() {
 		}
 		a.snapshot.Cluster.Lift(a.ctx, a.snapshot.Holds.Reservation())
 	}
-	drain, err := a.finder.Drain(a.ctx, a.preemptor(a.request))
+	found, err := a.finder.Drain(a.ctx, a.preemptor(a.request))
 	if err != nil {
 		klog.FromContext(a.ctx).Error(err, "Cannot plan a reservation", "workload", a.Workload.Workload)
+	}
+	d.SearchTimedOut = d.SearchTimedOut || found.TimedOut
+	drain := found.Plan
+	if found.TimedOut {
+		drain = a.reservedSoFar()
 	}
 	if drain == nil {
 		return
@@ -77,6 +85,22 @@ func (a *attempt) planReservation() {
 	d.WakeOn.Room = true
 	d.WakeOn.Plugins.Insert(wake.HeldRoom)
 	a.retryAt(reservation.Until)
+}
+
+// reservedSoFar is the workload's reservation as it stands, or nil. A search that ran out of time must not cost it the nodes that have drained.
+func (a *attempt) reservedSoFar() *preempt.Plan {
+	if a.own == nil || a.own.Kind != hold.Reservation {
+		return nil
+	}
+	plan := &preempt.Plan{Cost: a.own.LeftToDrain}
+	for _, spot := range a.own.Spots {
+		at, node := slices.Index(a.Workload.Candidates, spot.Pod), a.snapshot.Cluster.Node(spot.Node)
+		if at < 0 || node == nil {
+			return nil
+		}
+		plan.Places = append(plan.Places, placement.Place{Member: a.request.Members[at], Node: node})
+	}
+	return plan
 }
 
 // mayReserve reports whether the workload has waited long enough. If not, it has it retried then.

@@ -1,6 +1,9 @@
 package planner
 
 import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/pkg/cluster/hold"
@@ -23,7 +26,7 @@ func (a *attempt) holdStands(pinned *placement.Request) bool {
 func (a *attempt) hold(action Action) Decision {
 	d, w := &a.decision, a.Workload
 	d.Action = action
-	d.WakeOn = wake.Interest{Pod: w.Waiting[0].Object, Plugins: sets.New(wake.HeldRoom), Room: true}
+	d.WakeOn = wake.Interest{Pods: []*v1.Pod{w.Waiting[0].Object}, Plugins: sets.New(wake.HeldRoom), Room: true}
 	if action == Preempt || a.own.Kind == hold.Preemption {
 		d.Diagnosis = w.Diagnosis(diagnosis.Preempting, "")
 	}
@@ -49,10 +52,15 @@ func (a *attempt) wait(f *failure) Decision {
 // interestIn lists what may end a failure.
 func (a *attempt) interestIn(f *failure) wake.Interest {
 	w := a.Workload
-	interest := wake.Interest{Pod: w.Waiting[0].Object, Plugins: f.Plugins.Clone(), Shortfalls: f.Shortfalls, AnyQuota: f.victims.DependsOnQuota}
-	// A shared failure has another workload's member.
-	if f.Member != nil && w.Pods.Has(a.snapshot.Ledger.Pod(f.Member.Pod().UID)) {
-		interest.Pod = f.Member.Pod()
+	interest := wake.Interest{Plugins: f.Plugins.Clone(), Shortfalls: f.Shortfalls, AnyQuota: f.victims.DependsOnQuota}
+	for _, member := range f.Refused {
+		// A shared failure has another workload's members.
+		if pod := member.Pod(); w.Pods.Has(a.snapshot.Ledger.Pod(pod.UID)) && !slices.Contains(interest.Pods, pod) {
+			interest.Pods = append(interest.Pods, pod)
+		}
+	}
+	if interest.Pods == nil {
+		interest.Pods = []*v1.Pod{w.Waiting[0].Object}
 	}
 	// Hints speak of one pod, and cannot know what its siblings would do with the room.
 	interest.Room = !f.BeyondQueue && (len(w.Waiting) > 1 || f.Plugins.Len() == 0 || f.Topology != "" || f.OnlyQuota)

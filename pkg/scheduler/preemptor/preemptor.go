@@ -17,6 +17,7 @@ import (
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/hooks"
 	"muster.dev/muster/pkg/scheduler/inbox"
+	"muster.dev/muster/pkg/scheduler/lease"
 	"muster.dev/muster/pkg/scheduler/planner/preempt"
 	"muster.dev/muster/pkg/scheduler/preemptor/evict"
 	"muster.dev/muster/pkg/scheduler/status"
@@ -36,6 +37,10 @@ type Options struct {
 	Status  *status.Pods
 	// First is the first profile. It names and counts what belongs to the whole cluster.
 	First *hooks.Profile
+	// Lease may be nil.
+	Lease *lease.Fence
+	// Recall is binder.Binder's.
+	Recall func(*ledger.Pod) (recalled bool, awaitBinding func(context.Context) bool)
 	// OnSpared is called after victims that plans counted on have turned out to stay.
 	OnSpared func()
 }
@@ -50,7 +55,7 @@ type Preemptor struct {
 
 // New returns a preemptor that has evicted nothing.
 func New(ctx context.Context, options Options) *Preemptor {
-	return &Preemptor{ctx: ctx, options: options, evictor: evict.New(options.Client, options.Traffic.NoteEviction), histories: map[*ledger.Workload]*history{}}
+	return &Preemptor{ctx: ctx, options: options, evictor: evict.New(options.Client, options.Lease, options.Traffic.NoteEviction), histories: map[*ledger.Workload]*history{}}
 }
 
 // Preempt evicts a plan's victims. Its places must be held, and its members told of their nominations.
@@ -104,15 +109,27 @@ func describe(w *hooks.QueuedWorkload, victim preempt.Victim) evict.Victim {
 	return described
 }
 
-// evict counts the victims as leaving from now on, and has them evicted. own is nil if no workload waits for their room.
+// evict counts the victims as leaving from now on, and has them evicted. One that is not bound
+// yet goes back to waiting instead. own is nil if no workload waits for their room.
 func (p *Preemptor) evict(own *history, request evict.Request) {
-	for i, victim := range request.Victims {
+	var victims []evict.Victim
+	for _, victim := range request.Victims {
 		pod := p.options.Ledger.Pod(victim.Pod.UID)
 		p.options.Ledger.SetEviction(pod, ledger.Evicting)
-		if started := pod.Object.Status.StartTime; started != nil {
-			request.Victims[i].GPUSeconds = float64(pod.Footprint().GPUs(p.options.First.Evictions.GPUResources)) * max(0, time.Since(started.Time).Seconds())
+		if !pod.Bound {
+			var recalled bool
+			recalled, victim.AwaitBinding = p.options.Recall(pod)
+			if recalled {
+				request.Recorder.Eventf(victim.Pod, request.Preemptor, v1.EventTypeNormal, request.Reason, "Preempting", "%s It was not bound yet, and waits again.", victim.Message)
+				continue
+			}
 		}
+		if started := pod.Object.Status.StartTime; started != nil {
+			victim.GPUSeconds = float64(pod.Footprint().GPUs(p.options.First.Evictions.GPUResources)) * max(0, time.Since(started.Time).Seconds())
+		}
+		victims = append(victims, victim)
 	}
+	request.Victims = victims
 	go p.evictor.Run(p.ctx, request, func(outcome evict.Outcome) {
 		if len(outcome.Spared) > 0 {
 			p.options.Inbox.Post(func() { p.onSpared(own, request, outcome) })

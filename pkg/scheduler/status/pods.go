@@ -28,6 +28,8 @@ import (
 const (
 	podWorkers   = 8
 	flushWorkers = 16
+	// remindAfter is half the time that the API server keeps an event by default.
+	remindAfter = 30 * time.Minute
 )
 
 // Waiting is what a waiting pod's status should say.
@@ -66,6 +68,8 @@ type podEntry struct {
 
 	wanted Waiting
 	asked  time.Time
+	// reminded is when the pod's last FailedScheduling event was due.
+	reminded time.Time
 }
 
 // NewPods returns a writer that writes nothing until Run, and ends with ctx.
@@ -84,8 +88,22 @@ func (p *Pods) Set(pod *v1.Pod, waiting Waiting) {
 	} else if last := entry.wanted; last.identity == waiting.identity && last.Nominated == waiting.Nominated {
 		return
 	}
-	entry.wanted, entry.asked = waiting, time.Now()
+	entry.wanted, entry.asked, entry.reminded = waiting, time.Now(), time.Now()
 	p.queue.Add(pod.UID)
+}
+
+// Remind repeats a pod's FailedScheduling event, if the last one is old enough to expire before long.
+func (p *Pods) Remind(pod *v1.Pod) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if entry := p.entries[pod.UID]; entry != nil && time.Since(entry.reminded) >= remindAfter {
+		entry.reminded = time.Now()
+		p.failedScheduling(pod, entry.wanted)
+	}
+}
+
+func (p *Pods) failedScheduling(pod *v1.Pod, why Waiting) {
+	p.events.Recorder(pod.Spec.SchedulerName).Eventf(pod, nil, v1.EventTypeWarning, "FailedScheduling", "Scheduling", "%s", why.Message)
 }
 
 // MayHaveDiagnosis reports whether the pod has the annotation, or a write of it may be on its way.
@@ -175,7 +193,7 @@ func (p *Pods) write(ctx context.Context, uid types.UID, yielding bool) error {
 	written.ManagedFields = nil
 	entry.latest, entry.doubtful = written, false
 	if !sameCause && (old == nil || old.Reason != wanted.Reason || old.Message != wanted.Message) {
-		p.events.Recorder(pod.Spec.SchedulerName).Eventf(pod, nil, v1.EventTypeWarning, "FailedScheduling", "Scheduling", "%s", wanted.Message)
+		p.failedScheduling(pod, wanted)
 	}
 	return nil
 }

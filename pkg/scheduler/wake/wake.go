@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -33,6 +34,9 @@ type Hints map[refuser][]fwk.ClusterEventWithHint
 
 // Add asks a profile's plugins.
 func (h Hints) Add(ctx context.Context, profile string, plugins []fwk.EnqueueExtensions) error {
+	// Extenders have no hints, and some keep their devices in nodes' annotations.
+	h[refuser{profile, framework.ExtenderName}] = []fwk.ClusterEventWithHint{
+		{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add | fwk.Update}}, {Event: framework.EventAssignedPodDelete}}
 	for _, plugin := range plugins {
 		events, err := plugin.EventsToRegister(ctx)
 		if err != nil {
@@ -49,16 +53,45 @@ type Event struct {
 	Old, New any
 }
 
-// makesRoom reports whether the event is a pod's leaving or shrinking, or any change of a node but its deletion.
+// makesRoom reports whether the event is a pod's leaving or shrinking, or a node's arrival or a change in what it offers.
 func (e Event) makesRoom() bool {
-	return e.Resource == fwk.Node && e.ActionType != fwk.Delete ||
+	return e.Resource == fwk.Node && e.ActionType&^(fwk.Delete|fwk.UpdateNodeAnnotation|fwk.UpdateNodeCondition) != 0 ||
 		e.Resource == fwk.AssignedPod && e.ActionType&(fwk.Delete|fwk.UpdatePodScaleDown) != 0
 }
 
+// FreedNode names the node where the event may have made room, or is empty.
+func (e Event) FreedNode() string {
+	if !e.makesRoom() {
+		return ""
+	}
+	if node, ok := e.New.(*v1.Node); ok && node != nil {
+		return node.Name
+	}
+	if pod, ok := e.Old.(*v1.Pod); ok && pod != nil {
+		return pod.Spec.NodeName
+	}
+	return ""
+}
+
+// Concerns reports whether the event is about this pod.
+func (e Event) Concerns(uid types.UID) bool {
+	old, _ := e.Old.(*v1.Pod)
+	updated, _ := e.New.(*v1.Pod)
+	return old != nil && old.UID == uid || updated != nil && updated.UID == uid
+}
+
+// IsPlugin is false for muster's own causes.
+func IsPlugin(name string) bool {
+	return name != HeldRoom && name != ReservationTaken && name != ProtectedVictim
+}
+
+// Registered reports whether the plugin has asked for any event.
+func (h Hints) Registered(profile, plugin string) bool { return len(h[refuser{profile, plugin}]) > 0 }
+
 // Interest is what an item waits for.
 type Interest struct {
-	// Pod was refused by Plugins.
-	Pod     *v1.Pod
+	// Pods, of which there is at least one, were refused by Plugins.
+	Pods    []*v1.Pod
 	Plugins sets.Set[string]
 	// Room wakes the item at every event that makesRoom, whatever the hints say.
 	Room bool
@@ -93,7 +126,7 @@ func (x *Index[T]) Sleep(item T, interest Interest) {
 		x.forQuota.Insert(item)
 	}
 	for plugin := range interest.Plugins {
-		key := refuser{interest.Pod.Spec.SchedulerName, plugin}
+		key := refuser{interest.Pods[0].Spec.SchedulerName, plugin}
 		if x.byRefuser[key] == nil {
 			x.byRefuser[key] = sets.New[T]()
 		}
@@ -105,7 +138,7 @@ func (x *Index[T]) Sleep(item T, interest Interest) {
 func (x *Index[T]) Remove(item T) {
 	interest := x.interests[item]
 	for plugin := range interest.Plugins {
-		x.byRefuser[refuser{interest.Pod.Spec.SchedulerName, plugin}].Delete(item)
+		x.byRefuser[refuser{interest.Pods[0].Spec.SchedulerName, plugin}].Delete(item)
 	}
 	x.forRoom.Delete(item)
 	x.forQuota.Delete(item)
@@ -123,19 +156,32 @@ func (x *Index[T]) On(logger klog.Logger, event Event) []T {
 			continue
 		}
 		for _, hint := range x.hints[key] {
-			if !framework.MatchClusterEvents(hint.Event, event.ClusterEvent) {
-				continue
+			if framework.MatchClusterEvents(hint.Event, event.ClusterEvent) {
+				woken = x.wake(woken, items, func(interest Interest) bool { return interest.accepts(logger, hint, event) })
 			}
-			woken = x.wake(woken, items, func(interest Interest) bool {
-				if hint.QueueingHintFn == nil || interest.Unhinted {
-					return true
-				}
-				verdict, err := hint.QueueingHintFn(logger, interest.Pod, event.Old, event.New)
-				return err != nil || verdict == fwk.Queue
-			})
 		}
 	}
 	return woken
+}
+
+// Helps reports whether the hints of an item's plugins would wake it at the event.
+func (x *Index[T]) Helps(logger klog.Logger, item T, event Event) bool {
+	interest := x.interests[item]
+	for plugin := range interest.Plugins {
+		for _, hint := range x.hints[refuser{interest.Pods[0].Spec.SchedulerName, plugin}] {
+			if framework.MatchClusterEvents(hint.Event, event.ClusterEvent) && interest.accepts(logger, hint, event) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (i Interest) accepts(logger klog.Logger, hint fwk.ClusterEventWithHint, event Event) bool {
+	return hint.QueueingHintFn == nil || i.Unhinted || slices.ContainsFunc(i.Pods, func(pod *v1.Pod) bool {
+		verdict, err := hint.QueueingHintFn(logger, pod, event.Old, event.New)
+		return err != nil || verdict == fwk.Queue
+	})
 }
 
 // RefusedBy wakes the items that any of these plugins refused.

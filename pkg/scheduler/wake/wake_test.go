@@ -25,12 +25,12 @@ func sleepers() *Index[string] {
 		{"", "always"}: {{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Delete}}},
 	})
 	for _, plugin := range []string{"yes", "no", "broken", "always"} {
-		index.Sleep(plugin, Interest{Pod: &v1.Pod{}, Plugins: sets.New(plugin)})
+		index.Sleep(plugin, Interest{Pods: []*v1.Pod{{}}, Plugins: sets.New(plugin)})
 	}
-	index.Sleep("several", Interest{Pod: &v1.Pod{}, Plugins: sets.New("yes", "no", "broken")})
-	index.Sleep("other profile", Interest{Pod: &v1.Pod{Spec: v1.PodSpec{SchedulerName: "other"}}, Plugins: sets.New("yes")})
-	index.Sleep("room", Interest{Pod: &v1.Pod{}, Plugins: sets.New("yes")})
-	index.Sleep("room", Interest{Pod: &v1.Pod{}, Room: true})
+	index.Sleep("several", Interest{Pods: []*v1.Pod{{}}, Plugins: sets.New("yes", "no", "broken")})
+	index.Sleep("other profile", Interest{Pods: []*v1.Pod{{Spec: v1.PodSpec{SchedulerName: "other"}}}, Plugins: sets.New("yes")})
+	index.Sleep("room", Interest{Pods: []*v1.Pod{{}}, Plugins: sets.New("yes")})
+	index.Sleep("room", Interest{Pods: []*v1.Pod{{}}, Room: true})
 	return index
 }
 
@@ -44,6 +44,8 @@ func TestAnEventWakesThoseItMayHelpOnce(t *testing.T) {
 		{fwk.PersistentVolume, fwk.Delete, nil},
 		{fwk.Node, fwk.Delete, []string{"always"}},
 		{fwk.Node, fwk.UpdateNodeTaint, []string{"room"}},
+		{fwk.Node, fwk.UpdateNodeAnnotation, nil},
+		{fwk.Node, fwk.UpdateNodeCondition, nil},
 		{fwk.AssignedPod, fwk.Delete, []string{"room"}},
 		{fwk.AssignedPod, fwk.UpdatePodScaleDown, []string{"room"}},
 		{fwk.AssignedPod, fwk.Add, nil},

@@ -1,13 +1,12 @@
 package placement
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
+	"slices"
 	"strings"
 
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/metrics"
 )
 
 const (
@@ -26,8 +25,9 @@ type answers struct {
 }
 
 type tableKey struct {
-	shape      Shape
-	ignoreLoad bool
+	shape Shape
+	// A sizeless table has only the answers of the plugins that ignore requests.
+	ignoreLoad, sizeless bool
 }
 
 // table holds one shape's answers, by the position of the node.
@@ -44,6 +44,9 @@ type table struct {
 	// bestNodeTree is nil until the table is used for all nodes.
 	bestNodeTree *bestNodeTree
 	lastUse      uint64
+	// scored is the last probe of this shape if scorers that look across nodes had a say, or nil. The next
+	// pod borrows its state for the local scorers, and so needs PreScore only once, on its candidates.
+	scored *probe
 }
 
 // answer is what the local plugins say of one version of a node.
@@ -86,7 +89,11 @@ func (c *Cluster) tableFor(p *probe) *table {
 		sparse.sparse = map[*Node]*answer{}
 		return sparse
 	}
-	a, key := &c.answers, tableKey{p.member.Shape, p.ignoreLoad}
+	return c.table(tableKey{shape: p.member.Shape, ignoreLoad: p.ignoreLoad})
+}
+
+func (c *Cluster) table(key tableKey) *table {
+	a := &c.answers
 	found := a.tables[key]
 	if found == nil {
 		if a.tables == nil {
@@ -132,51 +139,74 @@ func (t *table) at(node *Node) *answer {
 // refusalAt is nil if the local filters pass.
 func (t *table) refusalAt(node *Node) *fwk.Status { return t.refusals[t.at(node).refusal] }
 
-// refresh asks the local plugins about those of nodes that have changed.
-func (t *table) refresh(ctx context.Context, p *probe, nodes []*Node) error {
-	var stale []*Node
+func (t *table) stale(nodes []*Node) (stale []*Node) {
 	for _, node := range nodes {
 		if t.at(node).version != node.version {
 			stale = append(stale, node)
 		}
 	}
+	return stale
+}
+
+// refresh brings a table up to date for those of nodes that have changed.
+func (c *Cluster) refresh(ctx context.Context, t *table, p *probe, nodes []*Node) (err error) {
+	stale := t.stale(nodes)
 	if len(stale) == 0 {
 		return nil
 	}
-	if err := p.preScore(ctx, stale[0]); err != nil {
+	if !p.preScored && t.scored != nil {
+		p.local.scoreState, p.local.skipScorers = t.scored.state, t.scored.local.skipScorers
+	} else if err := p.preScore(ctx, stale[:1]); err != nil {
 		return err
 	}
-	profile := p.profile.Framework
-	statuses, scores := make([]*fwk.Status, len(stale)), make([][]fwk.PluginScore, len(stale))
-	ask := func(i int) {
-		statuses[i] = profile.RunFilterPlugins(ctx, p.local, p.pod, stale[i].Info)
-		if statuses[i].IsSuccess() {
-			scores[i], statuses[i] = profile.RunRawScorePlugins(ctx, p.local, p.pod, stale[i].Info)
-		}
-	}
-	if len(stale) >= parallelFrom {
-		profile.Parallelizer().Until(ctx, len(stale), ask, metrics.Filter)
+	var fresh []answer
+	if len(stale) >= parallelFrom && p.composable() {
+		fresh, err = c.compose(ctx, t, p, stale)
 	} else {
-		for i := range stale {
-			ask(i)
-		}
+		fresh, err = t.ask(ctx, p, p.local, stale)
 	}
-	for i, node := range stale {
-		if statuses[i].IsError() || ctx.Err() != nil {
-			return cmp.Or(ctx.Err(), statuses[i].AsError())
+	if err == nil {
+		t.store(stale, fresh)
+	}
+	return err
+}
+
+// ask runs some of the local plugins on each node.
+func (t *table) ask(ctx context.Context, p *probe, plugins subset, nodes []*Node) ([]answer, error) {
+	profile, scorers := p.profile.Framework, plugins.forScorers()
+	statuses, scores := make([]*fwk.Status, len(nodes)), make([][]fwk.PluginScore, len(nodes))
+	p.profile.each(ctx, len(nodes), parallelFrom, func(i int) {
+		statuses[i] = profile.RunFilterPlugins(ctx, &plugins, p.pod, nodes[i].Info)
+		if statuses[i].IsSuccess() {
+			scores[i], statuses[i] = profile.RunRawScorePlugins(ctx, scorers, p.pod, nodes[i].Info)
 		}
+	})
+	answers := make([]answer, len(nodes))
+	for i, status := range statuses {
+		if status.IsError() {
+			return nil, status.AsError()
+		}
+		answers[i] = t.record(p.profile, status, scores[i])
+	}
+	return answers, ctx.Err()
+}
+
+func (t *table) store(nodes []*Node, answers []answer) {
+	for i, node := range nodes {
 		old := *t.at(node)
-		*t.at(node) = t.record(p.profile, statuses[i], scores[i])
+		*t.at(node) = answers[i]
 		t.at(node).version = node.version
 		if t.bestNodeTree != nil {
 			t.bestNodeTree.replace(t, node.index, old)
 		}
 	}
-	return nil
 }
 
 func (t *table) record(profile *Profile, status *fwk.Status, scores []fwk.PluginScore) answer {
 	if !status.IsSuccess() {
+		if last := t.refusals[len(t.refusals)-1]; last != nil && last.Plugin() == status.Plugin() && last.Code() == status.Code() && slices.Equal(last.Reasons(), status.Reasons()) {
+			return answer{refusal: int32(len(t.refusals) - 1)}
+		}
 		key := status.Plugin() + status.Code().String() + strings.Join(status.Reasons(), "\n")
 		if t.refusalIndex[key] == 0 {
 			t.refusalIndex[key], t.refusals = int32(len(t.refusals)), append(t.refusals, status)

@@ -36,14 +36,14 @@ func (c *Cluster) catchUp(ctx context.Context, t *table, p *probe) error {
 	if t.bestNodeTree != nil && t.bestNodeTree.epoch == c.journal.epoch {
 		changed := slices.Clone(c.journal.changed[t.bestNodeTree.seen:])
 		slices.SortFunc(changed, func(a, b *Node) int { return a.index - b.index })
-		if err := t.refresh(ctx, p, slices.Compact(changed)); err != nil {
+		if err := c.refresh(ctx, t, p, slices.Compact(changed)); err != nil {
 			return err
 		}
 		t.bestNodeTree.seen = len(c.journal.changed)
 		return nil
 	}
 	t.bestNodeTree = nil
-	if err := t.refresh(ctx, p, c.nodes); err != nil {
+	if err := c.refresh(ctx, t, p, c.nodes); err != nil {
 		return err
 	}
 	t.bestNodeTree = &bestNodeTree{epoch: c.journal.epoch, seen: len(c.journal.changed)}

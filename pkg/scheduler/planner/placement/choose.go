@@ -1,12 +1,7 @@
 package placement
 
 import (
-	"cmp"
-	"slices"
-
-	extenderv1 "k8s.io/kube-scheduler/extender/v1"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 )
 
@@ -16,21 +11,50 @@ const shortlist = 16
 
 // choose picks a node with every plugin and extender. It returns nil if there is none.
 func (p *pass) choose(probe *probe, ranking *ranking, refused *refusals) (*Node, error) {
-	scored := probe.scoresAcrossNodes(false) || len(probe.extenders) > 0
-	want := 1
-	if scored {
-		want = probe.profile.sampleSize(len(p.nodes))
+	if probe.preScored && !probe.scoresAcrossNodes(false) && len(probe.extenders) == 0 {
+		return p.firstFeasible(probe, ranking, refused)
 	}
-	var feasible []*Node
-	for size := 1; len(feasible) < want; size *= 2 {
-		draw, count := ranking.next, size
-		if scored {
-			count = max(size, shortlist)
-			if len(feasible) >= shortlist {
-				draw, count = func() *Node { return ranking.sample(p.random.IntN) }, want-len(feasible)
-			}
+	for {
+		sample, err := p.sample(probe, ranking, refused)
+		if len(sample) == 0 {
+			return nil, err
 		}
-		batch := p.drawOpen(probe.member, draw, min(count, len(p.nodes)), refused)
+		switch feasible, err := probe.askExtenders(sample, refused); {
+		case err != nil:
+			return nil, err
+		case len(feasible) == 1:
+			return feasible[0], nil
+		case len(feasible) > 1:
+			return p.best(probe, ranking, feasible)
+		}
+	}
+}
+
+// firstFeasible returns the locally best node that passes every filter, or nil. It draws no node beyond that one.
+func (p *pass) firstFeasible(probe *probe, ranking *ranking, refused *refusals) (*Node, error) {
+	for {
+		batch := p.drawOpen(probe.member, ranking.next, 1, refused)
+		if len(batch) == 0 {
+			return nil, nil
+		}
+		if passed, err := p.filter(probe, batch, refused); err != nil {
+			return nil, err
+		} else if len(passed) > 0 {
+			return passed[0], nil
+		}
+	}
+}
+
+// sample returns as many nodes that pass every filter as kube-scheduler would score, if that many are left.
+func (p *pass) sample(probe *probe, ranking *ranking, refused *refusals) ([]*Node, error) {
+	want := probe.profile.sampleSize(len(p.nodes))
+	var feasible []*Node
+	for size := shortlist; len(feasible) < want; size = min(2*size, want) {
+		draw, count := ranking.next, size
+		if len(feasible) >= shortlist {
+			draw, count = func() *Node { return ranking.sample(p.random.IntN) }, want-len(feasible)
+		}
+		batch := p.drawOpen(probe.member, draw, count, refused)
 		if len(batch) == 0 {
 			break
 		}
@@ -38,16 +62,9 @@ func (p *pass) choose(probe *probe, ranking *ranking, refused *refusals) (*Node,
 		if err != nil {
 			return nil, err
 		}
-		feasible, size = append(feasible, passed...), min(size, len(p.nodes))
+		feasible = append(feasible, passed...)
 	}
-	switch {
-	case len(feasible) == 0:
-		return nil, nil
-	case len(feasible) == 1 || !scored:
-		return feasible[0], nil
-	default:
-		return p.best(probe, feasible)
-	}
+	return feasible, nil
 }
 
 // drawOpen draws up to count nodes that the member's queue has room on.
@@ -67,16 +84,13 @@ func (p *pass) drawOpen(member *Member, draw func() *Node, count int, refused *r
 	return nodes
 }
 
-// filter keeps, in order, the nodes that pass the coupled filters and the extenders.
+// filter keeps, in order, the nodes that pass the filters whose answers are not remembered.
 func (p *pass) filter(probe *probe, nodes []*Node, refused *refusals) ([]*Node, error) {
-	statuses := make([]*fwk.Status, len(nodes))
-	if len(nodes) == 1 {
-		statuses[0] = p.filterCoupled(p.ctx, probe, nodes[0])
-	} else if probe.coupledFilters {
-		probe.profile.Framework.Parallelizer().Until(p.ctx, len(nodes), func(i int) {
-			statuses[i] = p.filterCoupled(p.ctx, probe, nodes[i])
-		}, metrics.Filter)
+	if !probe.coupledFilters && !probe.hasVolumes {
+		return nodes, nil
 	}
+	statuses := make([]*fwk.Status, len(nodes))
+	probe.profile.each(p.ctx, len(nodes), shortlist, func(i int) { statuses[i] = p.filterCoupled(p.ctx, probe, nodes[i]) })
 	var passed []*Node
 	for i, status := range statuses {
 		switch {
@@ -88,53 +102,38 @@ func (p *pass) filter(probe *probe, nodes []*Node, refused *refusals) ([]*Node, 
 			return nil, status.AsError()
 		}
 	}
-	for _, extender := range probe.extenders {
-		if len(passed) == 0 {
-			break
-		}
-		kept, failed, hopeless, err := extender.Filter(probe.pod, infos(passed))
-		if err != nil && extender.IsIgnorable() {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		keep := map[string]bool{}
-		for _, info := range kept {
-			keep[info.Node().Name] = true
-		}
-		passed = slices.DeleteFunc(passed, func(node *Node) bool {
-			if !keep[node.Name] {
-				reason := cmp.Or(hopeless[node.Name], failed[node.Name], "node(s) were refused by an extender")
-				refused.byStatus(node, fwk.NewStatus(fwk.Unschedulable, reason).WithPlugin(framework.ExtenderName))
-			}
-			return !keep[node.Name]
-		})
-	}
 	return passed, p.ctx.Err()
 }
 
-// best scores the nodes as kube-scheduler would. Ties go to the earlier.
-func (p *pass) best(probe *probe, nodes []*Node) (*Node, error) {
-	profile, candidates := probe.profile.Framework, infos(nodes)
-	if status := profile.RunPreScorePlugins(p.ctx, probe.state, probe.pod, candidates); !status.IsSuccess() {
-		return nil, status.AsError()
+// best adds the scores that look across nodes, and the extenders', to the remembered ones. Ties go to the earlier.
+func (p *pass) best(probe *probe, ranking *ranking, nodes []*Node) (*Node, error) {
+	defer probe.profile.Time(metrics.Score)()
+	if err := probe.preScoreAll(p.ctx, nodes); err != nil {
+		return nil, err
 	}
-	scores, status := profile.RunScorePlugins(p.ctx, probe.state, probe.pod, candidates)
-	if !status.IsSuccess() {
-		return nil, status.AsError()
+	ranking.table.scored = nil
+	if probe.scoresAcrossNodes(false) {
+		ranking.table.scored = probe
 	}
-	extra := map[string]int64{}
-	for _, extender := range probe.extenders {
-		// As in kube-scheduler, an extender that cannot score is passed over.
-		if priorities, weight, err := extender.Prioritize(probe.pod, candidates); err == nil {
-			for _, priority := range *priorities {
-				extra[priority.Host] += priority.Score * weight * (fwk.MaxScore / extenderv1.MaxExtenderPriority)
-			}
+	profile, scores := probe.profile.Framework, make([]fwk.NodePluginScores, len(nodes))
+	scorers := &subset{CycleState: probe.state, skipScorers: probe.profile.plugins.Difference(probe.coupledScorers)}
+	for i, node := range nodes {
+		raw, status := profile.RunRawScorePlugins(p.ctx, scorers, probe.pod, node.Info)
+		if !status.IsSuccess() {
+			return nil, status.AsError()
 		}
+		scores[i] = fwk.NodePluginScores{Name: node.Name, RawScores: raw}
+	}
+	if status := profile.NormalizeScores(p.ctx, scorers, probe.pod, scores); !status.IsSuccess() {
+		return nil, status.AsError()
+	}
+	var extra map[string]int64
+	if len(probe.extenders) > 0 {
+		extra = probe.extenderScores(infos(nodes))
 	}
 	best := 0
 	for i, node := range nodes {
-		scores[i].TotalScore += extra[node.Name]
+		scores[i].TotalScore += ranking.table.at(node).total(ranking.bonus) + extra[node.Name]
 		if scores[i].TotalScore > scores[best].TotalScore {
 			best = i
 		}

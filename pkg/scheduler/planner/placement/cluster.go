@@ -45,6 +45,11 @@ type Node struct {
 	generation int64
 	held       []fwk.PodInfo
 	version    uint64
+	// vacated means that the trial has taken a pod off the node.
+	vacated bool
+	// knownRoom holds for roomVersion.
+	knownRoom   room
+	roomVersion uint64
 }
 
 // NewCluster returns a view of the snapshot that charges trials to quotas.

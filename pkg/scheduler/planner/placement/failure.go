@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"muster.dev/muster/apis/v1alpha1"
@@ -24,10 +25,16 @@ type Failure struct {
 	// Member is the first that found none, and State its cycle's. Both may be nil.
 	Member *Member
 	State  fwk.CycleState
+	// Refused has every member that was tried and found none.
+	Refused []*Member
 	// Refusal is a PreFilter's, for all nodes. Otherwise Reasons counts the Nodes by why they refused.
 	Refusal string
 	Nodes   int
 	Reasons map[string]int
+	// Hopeless counts the nodes where no eviction would help.
+	Hopeless int
+	// RefusedByExtenders have room, and pass every filter.
+	RefusedByExtenders []*Node
 	// Plugins are those that refused.
 	Plugins sets.Set[string]
 	// Hot names the nodes that passed all local filters but load.
@@ -59,8 +66,17 @@ func (f *Failure) closest(other *Failure) *Failure {
 		f, other = other, f
 	}
 	f.Plugins, f.Shortfalls, f.Hot = f.Plugins.Union(other.Plugins), append(f.Shortfalls, other.Shortfalls...), append(f.Hot, other.Hot...)
-	f.Overloaded = f.Overloaded || other.Overloaded
+	f.Overloaded, f.Refused = f.Overloaded || other.Overloaded, append(f.Refused, other.Refused...)
 	f.OnlyQuota, f.Held, f.Local = f.OnlyQuota && other.OnlyQuota, f.Held || other.Held, f.Local && other.Local
+	return f
+}
+
+// and adds what might change a later member's failure. f may be nil.
+func (f *Failure) and(later *Failure) *Failure {
+	if f == nil {
+		return later
+	}
+	f.Plugins, f.Refused, f.Local = f.Plugins.Union(later.Plugins), append(f.Refused, later.Refused...), f.Local && later.Local
 	return f
 }
 
@@ -89,12 +105,12 @@ func (r *refusals) noteLimit(short *quota.Shortfall) {
 	}
 }
 
-// diagnose explains why the probed member found no node, with waiting more of its kind still to come.
+// diagnose explains why the probed member found no node, with waiting more of its shape still to come.
 func (p *pass) diagnose(probe *probe, ranking *ranking, refused *refusals, waiting int) *Failure {
-	failure := &Failure{Member: probe.member, State: probe.state, Nodes: len(p.scope), Reasons: map[string]int{},
-		Plugins: probe.narrowedBy.Clone(), Local: !p.coupled && !probe.coupledFilters && len(probe.extenders) == 0}
+	failure := &Failure{Member: probe.member, Refused: []*Member{probe.member}, State: probe.state, Nodes: len(p.scope), Reasons: map[string]int{},
+		Plugins: probe.narrowedBy.Clone(), Local: !p.coupled && !probe.coupledFilters && !probe.hasVolumes && len(probe.extenders) == 0}
 	if probe.refusal != nil {
-		failure.Refusal, failure.Local = probe.refusal.Message(), false
+		failure.Refusal, failure.Hopeless, failure.Local = probe.refusal.Message(), len(p.scope), false
 		if plugin := probe.refusal.Plugin(); plugin != "" {
 			failure.Plugins.Insert(plugin)
 		}
@@ -102,12 +118,16 @@ func (p *pass) diagnose(probe *probe, ranking *ranking, refused *refusals, waiti
 	}
 	note := func(status *fwk.Status, nodes int) {
 		failure.Plugins.Insert(status.Plugin())
+		if status.Code() == fwk.UnschedulableAndUnresolvable {
+			failure.Hopeless += nodes
+		}
 		for _, reason := range status.Reasons() {
 			failure.Reasons[reason] += nodes
 		}
 	}
 	if left := len(p.scope) - len(ranking.scope); left > 0 {
 		failure.Reasons[fmt.Sprintf("node(s) didn't satisfy plugin(s) %v", sets.List(probe.narrowedBy))] = left
+		failure.Hopeless = left
 	}
 	counts := make([]int, len(ranking.table.refusals))
 	var suitable []*Node
@@ -134,8 +154,11 @@ func (p *pass) diagnose(probe *probe, ranking *ranking, refused *refusals, waiti
 			note(ranking.table.refusals[index+1], nodes)
 		}
 	}
-	for _, status := range refused.statuses {
+	for node, status := range refused.statuses {
 		note(status, 1)
+		if status.Plugin() == framework.ExtenderName {
+			failure.RefusedByExtenders = append(failure.RefusedByExtenders, node)
+		}
 		failure.Held = failure.Held || status == barredByHeldAntiAffinity
 	}
 	if refused.closed > 0 {

@@ -4,21 +4,27 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 )
 
-// FitCheck answers where one kind of member would fit if certain pods were gone.
+// FitCheck answers where one shape of member would fit if certain pods were gone.
 // It ignores load, and holds while the trial stays as it was.
 type FitCheck struct {
 	// Nodes are those that fit the member, or that eviction might open.
 	Nodes []*Node
-	// Coupled means that pods on other nodes may matter.
+	// Spreads are left to the caller: Admits does not check them.
+	Spreads []SpreadRule
+	// Coupled means that, beyond the Spreads, pods on other nodes may matter.
 	Coupled bool
 
 	cluster *Cluster
 	probe   *probe
 	table   *table
+	// skipped are the filters that Admits does not run across nodes.
+	skipped sets.Set[string]
 }
 
 // Resident is a pod on a node.
@@ -27,31 +33,49 @@ type Resident struct {
 	Pod  fwk.PodInfo
 }
 
-// FitCheck probes a member. A survey with no nodes means that no eviction helps.
-func (c *Cluster) FitCheck(ctx context.Context, member *Member) (*FitCheck, error) {
+// FitCheck probes a member that is placed together with siblings. If it has no nodes, no eviction helps.
+func (c *Cluster) FitCheck(ctx context.Context, member *Member, siblings []*Member) (*FitCheck, error) {
 	probe := c.probe(ctx, member, member.Pod(), true, false)
-	check := &FitCheck{cluster: c, probe: probe, Coupled: probe.coupledFilters || HasInterPodRules(member.Pod())}
+	check := &FitCheck{cluster: c, probe: probe}
 	if probe.refusal != nil {
 		return check, nil
 	}
+	constraints, running := probe.spreadConstraints(), probe.acrossNodes.Clone()
+	if len(constraints) > 0 {
+		running.Delete(names.PodTopologySpread)
+	}
+	if len(member.Info.RequiredAffinityTerms) == 0 {
+		running.Delete(names.InterPodAffinity)
+	}
+	check.Spreads = slices.Concat(constraints, c.antiAffinities(probe, siblings))
+	check.Coupled, check.skipped = running.Len() > 0, probe.profile.plugins.Difference(running)
+
 	scope := probe.scope(c.nodes)
 	check.table = c.tableFor(probe)
-	if err := check.table.refresh(ctx, probe, scope); err != nil {
+	if err := c.refresh(ctx, check.table, probe, scope); err != nil {
 		return nil, err
 	}
 	for _, node := range scope {
-		if check.table.refusalAt(node).Code() != fwk.UnschedulableAndUnresolvable {
+		hopeless := check.table.refusalAt(node).Code() == fwk.UnschedulableAndUnresolvable ||
+			slices.ContainsFunc(constraints, func(rule SpreadRule) bool { return !rule.Covers(node) }) ||
+			probe.filterVolumes(ctx, node.Info).Code() == fwk.UnschedulableAndUnresolvable
+		if !hopeless {
 			check.Nodes = append(check.Nodes, node)
 		}
 	}
 	return check, nil
 }
 
+// Alike reports whether two members of one shape can go to the same nodes, as far as is known before any eviction.
+func (s *FitCheck) Alike(other *FitCheck) bool {
+	return !s.Coupled && !other.Coupled && slices.Equal(s.Nodes, other.Nodes)
+}
+
 // Open reports whether the node passes the local filters as it is.
 func (s *FitCheck) Open(node *Node) bool { return s.table.refusalAt(node) == nil }
 
 // Admits reports whether the member fits the node once gone have left and
-// arrived have come. Unless the survey is Coupled, only those on the node matter.
+// arrived have come. Unless the check is Coupled, only those on the node matter.
 func (s *FitCheck) Admits(ctx context.Context, node *Node, gone, arrived []Resident) bool {
 	profile, pod := s.probe.profile.Framework, s.probe.pod
 	info := clone(node.Info)
@@ -65,16 +89,13 @@ func (s *FitCheck) Admits(ctx context.Context, node *Node, gone, arrived []Resid
 			info.AddPodInfo(resident.Pod)
 		}
 	}
-	if !profile.RunFilterPlugins(ctx, s.probe.local, pod, info).IsSuccess() {
+	if !profile.RunFilterPlugins(ctx, &s.probe.local, pod, info).IsSuccess() || !s.probe.filterVolumes(ctx, info).IsSuccess() {
 		return false
 	}
-	if !s.probe.coupledFilters {
+	if !s.Coupled {
 		return true
 	}
-	if s.probe.barredByHeldPod(node, gone) {
-		return false
-	}
-	state := subset{CycleState: s.probe.state.Clone(), skipFilters: s.probe.coupled.skipFilters}
+	state := subset{CycleState: s.probe.state.Clone(), skipFilters: s.skipped}
 	for _, held := range node.held {
 		if !slices.Contains(gone, Resident{node, held}) {
 			arrived = append(slices.Clip(arrived), Resident{node, held})

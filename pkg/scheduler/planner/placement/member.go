@@ -54,6 +54,13 @@ func (m *Member) DiffersWithinShape() bool {
 	})
 }
 
+// SharesClaimsWith reports whether a member of the same shape differs from this one in no volume or claim.
+func (m *Member) SharesClaimsWith(other *Member) bool {
+	pod := m.Pod()
+	return !m.Profile.unknownPreFilter && len(pod.Spec.ResourceClaims) == 0 && slices.Equal(claimNames(pod), claimNames(other.Pod())) &&
+		!slices.ContainsFunc(pod.Spec.Volumes, func(volume v1.Volume) bool { return volume.Ephemeral != nil })
+}
+
 // HasInterPodRules reports whether the pod has rules about other pods, which its siblings may be.
 func HasInterPodRules(pod *v1.Pod) bool {
 	affinity := pod.Spec.Affinity

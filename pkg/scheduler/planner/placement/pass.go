@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"errors"
 	"slices"
 
 	fwk "k8s.io/kube-scheduler/framework"
@@ -14,7 +15,7 @@ type pass struct {
 	scope  []*Node
 	start  Checkpoint
 	places []Place
-	// failure is that of the first member that found no node, and failedGroup its kind.
+	// failure is that of the first member that found no node, and failedGroup its group.
 	failure     *Failure
 	failedGroup int
 	// claims names the claims that the members so far are allocating.
@@ -27,7 +28,7 @@ func (p *search) newPass(scope []*Node) *pass {
 
 func (p *pass) end() { p.Rollback(p.ctx, p.start) }
 
-// greedy makes one pass over the kinds in the given order. It also returns the index of the kind that failed.
+// greedy makes one pass over the groups in the given order. It also returns the index of the group that failed.
 func (p *search) greedy(groups [][]*Member, scope []*Node) (Outcome, int) {
 	pass := p.newPass(scope)
 	defer pass.end()
@@ -83,14 +84,14 @@ func (p *pass) placeGroup(members []*Member) (rest []*Member) {
 	return append(rest, members...)
 }
 
-// placeWith places the probed member and, on the fast path, those after it. failed is about the next one.
+// placeWith places the probed member, and those after it that the probe serves too. failed is about the next one.
 func (p *pass) placeWith(probe *probe, members []*Member) (placed int, failed bool) {
 	refused := &refusals{}
 	fail := func(ranking *ranking, err error) (int, bool) {
 		if err != nil {
 			p.failure = &Failure{Err: err}
-		} else if p.failure == nil {
-			p.failure = p.diagnose(probe, ranking, refused, len(members)-placed)
+		} else {
+			p.failure = p.failure.and(p.diagnose(probe, ranking, refused, len(members)-placed))
 		}
 		return placed, true
 	}
@@ -104,39 +105,35 @@ func (p *pass) placeWith(probe *probe, members []*Member) (placed int, failed bo
 	if err != nil || ranking.first == nil {
 		return fail(ranking, err)
 	}
-	if err := probe.preScore(p.ctx, ranking.first); err != nil {
-		return fail(ranking, err)
+	inGang := len(p.Members) > 1
+	if inGang || ranking.table.scored == nil {
+		if err := probe.preScore(p.ctx, []*Node{ranking.first}); err != nil {
+			return fail(ranking, err)
+		}
 	}
-	if probe.coupledFilters || len(probe.extenders) > 0 || probe.scoresAcrossNodes(len(p.Members) > 1) || p.coupled {
-		p.coupled = true
-		node, err := p.choose(probe, ranking, refused)
+	repeats := probe.preScored && !probe.scoresAcrossNodes(inGang) && p.repeatable(probe)
+	p.coupled, p.ownVolumes = p.coupled || probe.coupledFilters || !repeats, p.ownVolumes || probe.hasVolumes
+	choose := p.choose
+	if repeats {
+		choose = p.firstFeasible
+	}
+	for {
+		node, err := choose(probe, ranking, refused)
 		if node == nil {
 			return fail(ranking, err)
 		}
-		if status := p.put(probe, members[0], node); status != nil {
+		if status := p.put(probe, members[placed], node); status != nil {
 			refused.byStatus(node, status)
 			return fail(ranking, nil)
 		}
-		return 1, false
-	}
-	for placed < len(members) {
-		node := ranking.next()
-		if node == nil {
-			return fail(ranking, nil)
-		}
-		if short := p.Queue.ShortOn(node.Labels(), members[placed].Charge); short != nil {
-			refused.byQuota(short)
-			continue
-		}
-		p.put(probe, members[placed], node)
 		placed++
-		if placed < len(members) {
-			if err := ranking.putBack(p.ctx, node); err != nil {
-				return fail(ranking, err)
-			}
+		if !repeats || placed == len(members) || !p.serves(probe, members[placed]) || p.coupled && p.late() {
+			return placed, false
+		}
+		if err := errors.Join(p.showSibling(probe, members[placed-1], node), ranking.putBack(p.ctx, node)); err != nil {
+			return fail(ranking, err)
 		}
 	}
-	return placed, false
 }
 
 // put adds a member to the trial. It returns the status of a Reserve plugin that refuses.
@@ -147,7 +144,7 @@ func (p *pass) put(probe *probe, member *Member, node *Node) *fwk.Status {
 	}
 	// Nothing comes after the last member that could see it.
 	if len(p.places)+1 < len(p.Members) {
-		if probe.coupledFilters {
+		if probe.coupledFilters && probe.member == member {
 			if status := p.reserve(probe, node); status != nil {
 				return status
 			}

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
@@ -29,6 +29,8 @@ type Request struct {
 	// Pins, if not nil, gives every member the one node that it may have. Load is ignored there.
 	Pins       map[*Member]string
 	IgnoreLoad bool
+	// Usable, if not nil, says which nodes the members may have.
+	Usable func(*Node) bool
 	// OutOfTime, if not nil, is polled. Once it is true, planning gives up with ErrTimeout. A pinned request ignores it.
 	OutOfTime func() bool
 }
@@ -73,6 +75,9 @@ func (c *Cluster) Place(ctx context.Context, request *Request) Outcome {
 	p := &search{Cluster: c, Request: request, ctx: ctx, groups: GroupByShape(request.Members)}
 	p.coupled = len(request.Members) > 1 && slices.ContainsFunc(p.groups, func(group []*Member) bool {
 		return group[0].Profile.unknownPreFilter || HasInterPodRules(group[0].Pod())
+	})
+	p.irregular = len(request.Members) > 1 && slices.ContainsFunc(p.groups, func(group []*Member) bool {
+		return group[0].Profile.unknownPreFilter || !onlyKeepsApart(group[0].Pod())
 	})
 	outcome := p.plan()
 	if outcome.Failure == nil && !p.coupled && p.labelsCouple(outcome.Places) {
@@ -119,14 +124,23 @@ type search struct {
 	*Request
 	ctx    context.Context
 	groups [][]*Member
-	// coupled means that members affect each other beyond their own nodes, or that a plugin may tell them apart, so each
-	// needs its own PreFilter and a trial Reserve: the slow path.
+	// coupled means that members affect each other beyond their own nodes, or that a plugin may tell them apart.
+	// Plugins then see the trial in the snapshot: the slow path.
 	coupled bool
+	// irregular means that no probe serves more than one member.
+	irregular bool
+	// ownVolumes means that some member has bound volumes, which may differ within its shape.
+	ownVolumes bool
+	// selectedLabels are those that some required anti-affinity reads. It is nil until needed.
+	selectedLabels sets.Set[string]
 }
 
 func (p *search) plan() Outcome {
 	if p.Pins != nil {
 		return p.pinned()
+	}
+	if p.Usable != nil {
+		return p.withinRequired(slices.DeleteFunc(slices.Clone(p.nodes), func(node *Node) bool { return !p.Usable(node) }))
 	}
 	return p.withinRequired(p.nodes)
 }
@@ -134,12 +148,12 @@ func (p *search) plan() Outcome {
 // labelsCouple checks what shapes leave out: a member's labels may draw the
 // attention of a running pod's affinity, though its first sibling's did not.
 func (p *search) labelsCouple(places []Place) bool {
-	firsts := map[Shape]*v1.Pod{}
+	firsts := map[Shape]*Member{}
 	for _, group := range p.groups {
-		firsts[group[0].Shape] = group[0].Pod()
+		firsts[group[0].Shape] = group[0]
 	}
 	return slices.ContainsFunc(places, func(place Place) bool {
-		if maps.Equal(place.Pod.Labels, firsts[place.Member.Shape].Labels) {
+		if p.sameLabels(place.Member, firsts[place.Member.Shape]) {
 			return false
 		}
 		probe := p.probe(p.ctx, place.Member, place.Pod, p.IgnoreLoad, false)
@@ -154,19 +168,23 @@ func (p *search) pinned() Outcome {
 	}
 	pass := p.newPass(nil)
 	defer pass.end()
-	probes := map[Shape]*probe{}
-	for _, member := range p.Members {
+	var probe *probe
+	for i, member := range p.Members {
+		if len(pass.places)+len(p.Members)-i < p.Need {
+			break
+		}
 		node := p.byName[p.Pins[member]]
 		if node == nil {
 			continue
 		}
-		probe := probes[member.Shape]
-		if probe == nil || p.coupled || probe.coupledFilters {
+		if probe == nil || probe.refusal != nil || !p.repeatable(probe) || !p.serves(probe, member) {
 			probe = pass.probeMember(member, true)
-			probes[member.Shape] = probe
+			p.coupled = p.coupled || probe.coupledFilters
 		}
-		if pass.admitsPinned(probe, member, node) {
-			pass.put(probe, member, node)
+		if pass.admitsPinned(probe, member, node) && pass.put(probe, member, node) == nil && i+1 < len(p.Members) && p.repeatable(probe) {
+			if err := pass.showSibling(probe, member, node); err != nil {
+				return Outcome{Failure: &Failure{Err: err}}
+			}
 		}
 	}
 	if len(pass.places) < p.Need {
@@ -179,9 +197,12 @@ func (p *pass) admitsPinned(probe *probe, member *Member, node *Node) bool {
 	if probe.refusal != nil || len(probe.scope([]*Node{node})) == 0 || p.Queue.ShortOn(node.Labels(), member.Charge) != nil {
 		return false
 	}
-	if !probe.profile.Framework.RunFilterPlugins(p.ctx, probe.local, probe.pod, node.Info).IsSuccess() {
+	if !probe.profile.Framework.RunFilterPlugins(p.ctx, &probe.local, probe.pod, node.Info).IsSuccess() {
 		return false
 	}
 	passed, err := p.filter(probe, []*Node{node}, &refusals{})
+	if err == nil {
+		passed, err = probe.askExtenders(passed, &refusals{})
+	}
 	return err == nil && len(passed) == 1
 }

@@ -27,9 +27,13 @@ type probe struct {
 	// only, if not nil, has the nodes that narrowedBy left.
 	only       sets.Set[string]
 	narrowedBy sets.Set[string]
-	// local runs the local plugins, and coupled the others.
-	local, coupled subset
-	// coupledFilters means that a filter which is not local has a say.
+	// local runs the plugins whose answers are remembered, volumes the filters that read
+	// one node and the pod's own volumes, and coupled the others.
+	local, volumes, coupled subset
+	// hasVolumes means that volumes has a say.
+	hasVolumes bool
+	// acrossNodes are the filters of coupled that have a say. coupledFilters means that they, or a held pod's anti-affinity, do.
+	acrossNodes        sets.Set[string]
 	coupledFilters     bool
 	extenders          []fwk.Extender
 	heldAntiAffinities []heldAntiAffinity
@@ -43,6 +47,15 @@ type probe struct {
 type subset struct {
 	fwk.CycleState
 	skipFilters, skipScorers sets.Set[string]
+	// scoreState, if not nil, is the state that PreScore has prepared.
+	scoreState fwk.CycleState
+}
+
+func (s subset) forScorers() fwk.CycleState {
+	if s.scoreState != nil {
+		s.CycleState = s.scoreState
+	}
+	return s
 }
 
 func (s subset) GetSkipFilterPlugins() sets.Set[string] { return s.skipFilters }
@@ -72,9 +85,14 @@ func (c *Cluster) probe(ctx context.Context, member *Member, pod *v1.Pod, ignore
 		p.local.skipFilters.Insert(p.profile.LoadFilterNames()...)
 	}
 	p.heldAntiAffinities = c.heldAntiAffinities(p)
-	p.coupledFilters = !skipped.IsSuperset(p.profile.coupledFilters) || len(p.heldAntiAffinities) > 0
+	p.acrossNodes = p.profile.coupledFilters.Difference(skipped)
+	if volumes := p.acrossNodes.Intersection(p.profile.VolumeFilters); volumes.Len() > 0 && p.profile.HasBoundClaims(pod) {
+		p.hasVolumes, p.acrossNodes = true, p.acrossNodes.Difference(volumes)
+		p.volumes = subset{CycleState: p.state, skipFilters: p.profile.plugins.Difference(volumes)}
+	}
+	p.coupledFilters = p.acrossNodes.Len() > 0 || len(p.heldAntiAffinities) > 0
 	if p.coupledFilters {
-		p.coupled = subset{CycleState: p.state, skipFilters: skipped.Union(p.profile.LocalFilters)}
+		p.coupled = subset{CycleState: p.state, skipFilters: p.profile.plugins.Difference(p.acrossNodes)}
 		if c.mirror(ctx) {
 			return c.probe(ctx, member, pod, ignoreLoad, false)
 		}
@@ -93,19 +111,24 @@ func TolerateOverload(pod *v1.Pod) *v1.Pod {
 	return &tolerant
 }
 
-// preScore prepares the local scorers, which do not care which node they are shown.
-func (p *probe) preScore(ctx context.Context, sample *Node) error {
+// preScore prepares the local scorers, which do not care which nodes they are shown.
+func (p *probe) preScore(ctx context.Context, sample []*Node) error {
 	if p.preScored {
 		return nil
 	}
-	if status := p.profile.Framework.RunPreScorePlugins(ctx, p.state, p.pod, []fwk.NodeInfo{sample.Info}); !status.IsSuccess() {
+	return p.preScoreAll(ctx, sample)
+}
+
+// preScoreAll prepares every scorer for these candidates.
+func (p *probe) preScoreAll(ctx context.Context, candidates []*Node) error {
+	if status := p.profile.Framework.RunPreScorePlugins(ctx, p.state, p.pod, infos(candidates)); !status.IsSuccess() {
 		return status.AsError()
 	}
 	skipped := p.state.GetSkipScorePlugins()
-	p.preScored, p.local.skipScorers = true, skipped.Union(p.profile.coupledScorers)
+	p.preScored, p.local.scoreState, p.local.skipScorers = true, nil, skipped.Union(p.profile.coupledScorers)
 	p.coupledScorers = p.profile.coupledScorers.Difference(skipped)
 	for name := range p.profile.ClaimScorers {
-		if p.state.GetSkipFilterPlugins().Has(name) {
+		if p.state.GetSkipFilterPlugins().Has(name) || p.hasVolumes && p.profile.VolumeFilters.Has(name) {
 			p.coupledScorers.Delete(name)
 		}
 	}
@@ -122,13 +145,21 @@ func (p *probe) scoresAcrossNodes(inGang bool) bool {
 	return count > 0
 }
 
-// filterCoupled runs the filters that are not local. As with nominated pods in
-// kube-scheduler, the pod must pass both with and without those that room is held for.
-func (c *Cluster) filterCoupled(ctx context.Context, p *probe, node *Node) *fwk.Status {
-	if !p.coupledFilters {
+// filterVolumes runs the filters for the pod's bound volumes.
+func (p *probe) filterVolumes(ctx context.Context, node fwk.NodeInfo) *fwk.Status {
+	if !p.hasVolumes {
 		return nil
 	}
-	if p.barredByHeldPod(node, nil) {
+	return p.profile.Framework.RunFilterPlugins(ctx, &p.volumes, p.pod, node)
+}
+
+// filterCoupled runs the filters whose answers are not remembered.
+// As with nominated pods in kube-scheduler, the pod must pass both with and without those that room is held for.
+func (c *Cluster) filterCoupled(ctx context.Context, p *probe, node *Node) *fwk.Status {
+	if status := p.filterVolumes(ctx, node.Info); !status.IsSuccess() || !p.coupledFilters {
+		return status
+	}
+	if p.barredByHeldPod(node) {
 		return barredByHeldAntiAffinity
 	}
 	actual, err := c.snapshot.NodeInfos().Get(node.Name)
@@ -147,7 +178,7 @@ func (c *Cluster) filterCoupled(ctx context.Context, p *probe, node *Node) *fwk.
 			return status
 		}
 	}
-	return profile.RunFilterPlugins(ctx, p.coupled, p.pod, actual)
+	return profile.RunFilterPlugins(ctx, &p.coupled, p.pod, actual)
 }
 
 // scope returns those of nodes that PreFilter left.

@@ -5,14 +5,16 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/metrics"
 
 	"muster.dev/muster/pkg/policy/minheap"
 )
 
 // ranking yields the nodes that pass the local filters, best first by the local scorers.
 type ranking struct {
-	probe *probe
-	table *table
+	cluster *Cluster
+	probe   *probe
+	table   *table
 	// scope is the nodes that were asked.
 	scope []*Node
 	// bonus is the weighted score for each of the table's scaled values.
@@ -33,8 +35,9 @@ func (a ranked) before(b ranked) bool {
 }
 
 func (c *Cluster) rank(ctx context.Context, p *probe, nodes []*Node) (*ranking, error) {
-	r := &ranking{probe: p, table: c.tableFor(p), scope: p.scope(nodes)}
+	r := &ranking{cluster: c, probe: p, table: c.tableFor(p), scope: p.scope(nodes)}
 	r.others.Less = ranked.before
+	defer p.profile.Time(metrics.Filter)()
 	if p.only == nil && len(nodes) == len(c.nodes) {
 		if err := c.catchUp(ctx, r.table, p); err != nil {
 			return nil, err
@@ -45,7 +48,7 @@ func (c *Cluster) rank(ctx context.Context, p *probe, nodes []*Node) (*ranking, 
 		r.first = r.table.bestNodeTree.best(r.table, c.nodes, r.bonus)
 		return r, nil
 	}
-	if err := r.table.refresh(ctx, p, r.scope); err != nil {
+	if err := c.refresh(ctx, r.table, p, r.scope); err != nil {
 		return nil, err
 	}
 	var inScope bestNodeTree
@@ -67,6 +70,7 @@ func (c *Cluster) rank(ctx context.Context, p *probe, nodes []*Node) (*ranking, 
 
 // scale normalizes each distinct value once. That is exact, because scaling depends only on the highest.
 func (r *ranking) scale(ctx context.Context, feasible []int) error {
+	defer r.probe.profile.Time(metrics.Score)()
 	var indexes []int
 	var scores []fwk.NodePluginScores
 	for index, nodes := range feasible {
@@ -139,7 +143,7 @@ func (r *ranking) sort() {
 // putBack returns a node that next gave and that has since taken a member.
 func (r *ranking) putBack(ctx context.Context, node *Node) error {
 	r.sort()
-	if err := r.table.refresh(ctx, r.probe, []*Node{node}); err != nil {
+	if err := r.cluster.refresh(ctx, r.table, r.probe, []*Node{node}); err != nil {
 		return err
 	}
 	if entry, ok := r.entry(node); ok {

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// reorders bounds how often a kind that found no room is moved to the front.
+	// reorders bounds how often a group that found no room is moved to the front.
 	reorders = 3
 	// backtrackSteps bounds the exhaustive search, beyond one step for each member.
 	backtrackSteps = 2000
@@ -37,8 +37,8 @@ func (p *search) solve(scope []*Node) Outcome {
 			return outcome
 		}
 	}
-	// A kind that fails when it goes first fails in any order.
-	if failed > 0 && !p.coupled {
+	// A group that fails when it goes first fails in any order.
+	if failed > 0 && !p.coupled && !p.ownVolumes {
 		if places := p.backtrack(p.hardestFirst(scope), scope); places != nil {
 			return Outcome{Places: places}
 		}
@@ -46,7 +46,7 @@ func (p *search) solve(scope []*Node) Outcome {
 	if p.late() {
 		return Outcome{Failure: &Failure{Err: ErrTimeout}}
 	}
-	if key := p.affinityKey(); key != "" && first.Failure.Fit > 0 {
+	if key := AffinityKey(p.Members); key != "" && first.Failure.Fit > 0 {
 		// The first member chose its siblings' domain with only itself in mind.
 		if domains := p.split(scope, key); len(domains) > 1 {
 			if outcome := p.inAnyOf(domains, p.solve); outcome.Failure == nil {
@@ -57,16 +57,17 @@ func (p *search) solve(scope []*Node) Outcome {
 	return first
 }
 
-func (p *search) affinityKey() string {
-	for _, group := range p.groups {
-		if terms := group[0].Info.RequiredAffinityTerms; len(terms) > 0 {
+// AffinityKey is the topology key of the members' first required affinity to other pods, or empty.
+func AffinityKey(members []*Member) string {
+	for _, member := range members {
+		if terms := member.Info.RequiredAffinityTerms; len(terms) > 0 {
 			return terms[0].TopologyKey
 		}
 	}
 	return ""
 }
 
-// hardestFirst orders the kinds by the room that there is for each, the least first.
+// hardestFirst orders the groups by the room that there is for each, the least first.
 func (p *search) hardestFirst(scope []*Node) [][]*Member {
 	if len(p.groups) == 1 {
 		return p.groups
@@ -92,7 +93,7 @@ func (p *search) slotsFor(member *Member, scope []*Node) func(*Node) int {
 		return none
 	}
 	table := p.tableFor(probe)
-	if err := table.refresh(p.ctx, probe, probe.scope(scope)); err != nil {
+	if err := p.refresh(p.ctx, table, probe, probe.scope(scope)); err != nil {
 		return none // the pass that follows reports the error
 	}
 	return func(node *Node) int {

@@ -11,7 +11,7 @@ type Domain struct {
 	Nodes []*Node
 	// Anchored counts the gang's members that are there already.
 	Anchored int
-	// slots estimates the room for the gang's main kind of member.
+	// slots estimates the room for the gang's most numerous shape.
 	slots int
 }
 

@@ -67,7 +67,9 @@ func (c *Cluster) Evict(ctx context.Context, node *Node, pod fwk.PodInfo) {
 	change := step{node: node, before: *node, pod: pod, inSnapshot: !slices.Contains(node.held, pod)}
 	node.Info = clone(node.Info)
 	c.report(ctx, node.Info.RemovePod(klog.FromContext(ctx), pod.GetPod()))
-	if !change.inSnapshot {
+	if change.inSnapshot {
+		node.vacated = true
+	} else {
 		node.held = without(node.held, pod)
 	}
 	c.push(ctx, change)

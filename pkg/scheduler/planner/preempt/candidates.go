@@ -33,6 +33,9 @@ type candidate struct {
 // gather lists the candidates in p.candidates, and builds the problem around them.
 func (p *victimProblem) gather() {
 	for _, node := range p.Cluster.Nodes() {
+		if p.holdsOnly {
+			break
+		}
 		lacks := p.lacksOn(node)
 		for _, info := range node.Info.Pods {
 			pod := p.Ledger.Pod(info.GetPod().UID)

@@ -34,6 +34,8 @@ type Preemptor struct {
 	Now     time.Time
 	// ExitTimeout is how long after its grace period a terminating pod is still counted on to go.
 	ExitTimeout time.Duration
+	// RefusedByExtenders have room already, so evicting there is of no use.
+	RefusedByExtenders []*placement.Node
 	// OutOfTime is polled. Once it is true, the search settles for the best that it has.
 	OutOfTime func() bool
 }
@@ -99,6 +101,8 @@ type search struct {
 	reclaim hooks.Reclaim
 	// draining plans a reservation: anything that ends by itself may be waited for.
 	draining bool
+	// holdsOnly takes nothing but held room that is free already, and only by priority.
+	holdsOnly bool
 	// leaving are the pods that the search takes as gone.
 	leaving []*ledger.Pod
 }
@@ -117,12 +121,28 @@ func (f *Finder) Find(ctx context.Context, preemptor Preemptor) (Result, error) 
 	return s.result, err
 }
 
+// TakeHolds plans to take room that is held for lower priorities and is free already. It is for work that may evict nothing.
+func (f *Finder) TakeHolds(ctx context.Context, preemptor Preemptor) (Result, error) {
+	s := &search{Finder: f, Preemptor: preemptor, ctx: ctx, holdsOnly: true}
+	for held := range f.Holds.All() {
+		if held.Kind == hold.Reservation || !s.outranks(held.Workload.Tally.HighestPriority) {
+			continue
+		}
+		if preemptor.Queue != nil {
+			s.reclaim = preemptor.Profile.Queues.NewReclaim(preemptor.QueuedWorkload)
+		}
+		err := s.run()
+		return s.result, err
+	}
+	return s.result, nil
+}
+
 // Drain picks the nodes that are nearest to having room for the preemptor, if
 // it would fit an emptied cluster and queue. The plan's victims are to be waited for.
-func (f *Finder) Drain(ctx context.Context, preemptor Preemptor) (*Plan, error) {
+func (f *Finder) Drain(ctx context.Context, preemptor Preemptor) (Result, error) {
 	s := &search{Finder: f, Preemptor: preemptor, ctx: ctx, draining: true}
 	err := s.run()
-	return s.result.Plan, err
+	return s.result, err
 }
 
 // Stands reports whether a pinned request fits once the pods that are leaving
@@ -138,7 +158,9 @@ func (s *search) run() error {
 	defer s.Cluster.Rollback(s.ctx, s.Cluster.Checkpoint())
 
 	// 1. Pods that are leaving cost nothing, and may be all that it takes.
-	s.removeLeaving()
+	if !s.holdsOnly {
+		s.removeLeaving()
+	}
 	groups, err := s.chooseMinimum()
 	if err != nil || groups == nil {
 		return err
@@ -156,13 +178,16 @@ func (s *search) run() error {
 	// 2. List who may go, and try each degree of reclaim that the queues' rules offer.
 	problem := s.newVictimProblem(groups)
 	problem.gather()
+	if err := problem.screenByExtenders(); err != nil {
+		return err
+	}
 	for _, levels := range problem.reclaimLevels() {
 		if plan := problem.planAcrossTopology(levels); plan != nil && (s.result.Plan == nil || plan.Cost.Compare(s.result.Plan.Cost) < 0) {
 			s.result.Plan = plan
 		}
 	}
 	s.result.TimedOut = s.result.Plan == nil && s.OutOfTime()
-	return nil
+	return problem.err
 }
 
 func (s *search) retryAt(at time.Time) {
@@ -171,7 +196,7 @@ func (s *search) retryAt(at time.Time) {
 	}
 }
 
-func (s *search) mayReclaim() bool { return s.reclaim != nil && s.reclaim.Possible() }
+func (s *search) mayReclaim() bool { return s.reclaim != nil && !s.holdsOnly && s.reclaim.Possible() }
 
 // removeLeaving takes terminating pods off their nodes and queues, but not those that have overstayed or cannot be deleted.
 func (s *search) removeLeaving() {
@@ -213,6 +238,9 @@ func (s *search) deservesHold(places []placement.Place) bool {
 }
 
 func (s *search) outranks(priority int32) bool {
+	if s.Profile.Preemption == nil {
+		return priority < s.Tally.LowestPriority && s.Tally.Need() > 0
+	}
 	return s.Profile.Preemption.Outranks(s.QueuedWorkload, priority)
 }
 

@@ -11,8 +11,8 @@ import (
 	"muster.dev/muster/pkg/scheduler/planner/placement"
 )
 
-// individualChecks is how many members with volumes or claims of their own are each checked.
-const individualChecks = 32
+// mostGroups bounds the groups of one shape whose claims are not bound, and which therefore cannot be merged.
+const mostGroups = 32
 
 // shapeGroup is members that the search takes to be alike.
 type shapeGroup struct {
@@ -25,19 +25,11 @@ type shapeGroup struct {
 func (s *search) chooseMinimum() ([]shapeGroup, error) {
 	var groups []shapeGroup
 	for _, members := range placement.GroupByShape(s.Request.Members) {
-		size := len(members)
-		if members[0].DiffersWithinShape() && len(s.Request.Members) <= individualChecks {
-			size = 1
+		split, err := s.splitByReach(members)
+		if err != nil {
+			return nil, err
 		}
-		for members := range slices.Chunk(members, size) {
-			check, err := s.Cluster.FitCheck(s.ctx, members[0])
-			if err != nil {
-				return nil, err
-			}
-			if len(check.Nodes) > 0 {
-				groups = append(groups, shapeGroup{members, check})
-			}
-		}
+		groups = append(groups, slices.DeleteFunc(split, func(group shapeGroup) bool { return len(group.check.Nodes) == 0 })...)
 	}
 	slices.SortStableFunc(groups, func(a, b shapeGroup) int {
 		askA, askB := a.members[0].Charge, b.members[0].Charge
@@ -54,6 +46,27 @@ func (s *search) chooseMinimum() ([]shapeGroup, error) {
 		}
 	}
 	return nil, nil
+}
+
+// splitByReach groups members of one shape by the nodes that their volumes and claims reach.
+// Those that it has no group or time left for join the one before them, and the final trial checks them.
+func (s *search) splitByReach(members []*placement.Member) ([]shapeGroup, error) {
+	var groups []shapeGroup
+	at := -1
+	for i, member := range members {
+		if at < 0 || !member.SharesClaimsWith(members[i-1]) && !s.OutOfTime() && (len(groups) < mostGroups || !groups[at].check.Coupled) {
+			check, err := s.Cluster.FitCheck(s.ctx, member, s.Request.Members)
+			if err != nil {
+				return nil, err
+			}
+			at = slices.IndexFunc(groups, func(group shapeGroup) bool { return group.check.Alike(check) })
+			if at < 0 {
+				at, groups = len(groups), append(groups, shapeGroup{check: check})
+			}
+		}
+		groups[at].members = append(groups[at].members, member)
+	}
+	return groups, nil
 }
 
 func (s *search) gpus(amounts amount.Amounts) int64 {

@@ -13,8 +13,8 @@ import (
 	"muster.dev/muster/pkg/scheduler/planner/placement"
 )
 
-// loadRounds bounds how often a plan is made again without the nodes that stay too hot.
-const loadRounds = 16
+// replans bounds how often a plan is made again without the nodes that stay too hot, or that extenders refuse.
+const replans = 16
 
 // planAcrossTopology returns the cheapest plan inside one required domain. A
 // preferred domain wins only if it disturbs no more than the cheapest plan of all.
@@ -34,7 +34,11 @@ func (p *victimProblem) planAcrossTopology(levels int) *Plan {
 			}
 		}
 	}
-	if best == nil && (len(p.groups) > 1 || p.groups[0].check.Coupled) && !p.OutOfTime() {
+	if key := placement.AffinityKey(p.Request.Members); best == nil && key != "" && p.Request.Need > 1 {
+		// The first member's node decides where its siblings must go.
+		best = p.cheapestAmong(p.split(scopes, key), levels)
+	}
+	if first := p.groups[0].check; best == nil && (len(p.groups) > 1 || first.Coupled || len(first.Spreads) > 0) && !p.OutOfTime() {
 		return p.narrow(levels)
 	}
 	return best
@@ -51,8 +55,11 @@ func (p *victimProblem) split(scopes [][]*placement.Node, key string) (domains [
 
 func (p *victimProblem) cheapestAmong(scopes [][]*placement.Node, levels int) (best *Plan) {
 	for _, scope := range scopes {
-		usable := sets.New(scope...)
-		for range loadRounds {
+		usable := sets.New(scope...).Delete(p.RefusedByExtenders...)
+		for range replans {
+			if p.err != nil || p.OutOfTime() {
+				return best
+			}
 			problem := p.pose(levels, usable.Has)
 			problem.Siblings = len(scopes)
 			chosen := victim.Choose(problem)
@@ -60,13 +67,19 @@ func (p *victimProblem) cheapestAmong(scopes [][]*placement.Node, levels int) (b
 				break
 			}
 			places, hot := p.verify(chosen.Victims, chosen.Placements, levels)
-			if hot == nil {
-				if places != nil {
-					best = p.plan(chosen, places, levels)
-				}
+			if places == nil {
 				break
 			}
-			usable.Delete(hot...)
+			if hot != nil {
+				usable.Delete(hot...)
+				continue
+			}
+			agree, refused := p.askExtenders(places, chosen.Victims)
+			if agree {
+				best = p.plan(chosen, places, levels)
+				break
+			}
+			usable.Delete(refused...)
 		}
 	}
 	return best
@@ -83,6 +96,9 @@ func (p *victimProblem) narrow(levels int) *Plan {
 	}
 	places, hot := p.verify(chosen.Victims, nil, levels)
 	if places == nil || hot != nil {
+		return nil
+	}
+	if agree, _ := p.askExtenders(places, chosen.Victims); !agree {
 		return nil
 	}
 	return p.plan(chosen, places, levels)

@@ -31,10 +31,16 @@ type victimProblem struct {
 	accounts   []*quota.Account
 	problem    victim.Problem
 	nodeIndex  map[*placement.Node]int
+	// obeys and countsIn have each group's spreads.
+	obeys, countsIn [][]int
+	// demanded has, by node, the candidates that the extenders want gone.
+	demanded map[int][]int
+	// err is an extender's, and ends the search.
+	err error
 }
 
 func (s *search) newVictimProblem(groups []shapeGroup) *victimProblem {
-	p := &victimProblem{search: s, groups: groups, demand: amount.Amounts{}}
+	p := &victimProblem{search: s, groups: groups, demand: amount.Amounts{}, demanded: map[int][]int{}}
 	for _, group := range groups {
 		p.classes = append(p.classes, ledger.ClassOf(s.Ledger.Pod(group.members[0].Pod().UID), s.Admission.Queue))
 		for _, member := range group.members {
@@ -86,6 +92,7 @@ func (p *victimProblem) build() {
 		p.problem.Pods = append(p.problem.Pods, pod)
 	}
 	p.problem.Budgets = budgets.allowed
+	p.addSpreads()
 	if !p.draining {
 		p.formGangs()
 	}
@@ -95,9 +102,9 @@ func (p *victimProblem) describe(c *candidate) victim.Pod {
 	pod := victim.Pod{Node: p.nodeIndex[c.Node], Frees: p.vector(c.pod.Requests), Gang: victim.NoGang, Held: c.hold != nil}
 	if p.draining {
 		pod.GPUs = p.gpus(c.pod.Footprint())
-	} else {
+	} else if c.hold == nil {
 		cost := p.Profile.Preemption.Cost(c.pod, c.workload(), p.Now)
-		pod.Priority, pod.GPUs, pod.GPUSeconds = int32(cost.Priority), cost.GPUs, cost.GPUSeconds
+		pod.Priority, pod.GPUs, pod.GPUSeconds, pod.Seconds = int32(cost.Priority), cost.GPUs, cost.GPUSeconds, cost.Seconds
 	}
 	if c.charge != nil {
 		pod.Refund = p.vector(c.charge.Amounts)
@@ -155,7 +162,7 @@ func (p *victimProblem) reclaimLevels() []int {
 		if c.outranked && !slices.Contains(levels, 0) {
 			levels = append(levels, 0)
 		}
-		if own := c.reclaim.Levels(); own > 0 && !slices.Contains(levels, own) {
+		if own := c.reclaim.Levels(); own > 0 && !p.holdsOnly && !slices.Contains(levels, own) {
 			levels = append(levels, own)
 		}
 	}
@@ -185,8 +192,9 @@ func (p *victimProblem) pose(levels int, usable func(*placement.Node) bool) *vic
 		}
 		problem.Quotas = append(problem.Quotas, headroom)
 	}
-	for _, group := range p.groups {
-		shape := victim.Shape{Count: len(group.members), Needs: p.vector(group.members[0].Requests), Charge: p.vector(group.members[0].Charge)}
+	for i, group := range p.groups {
+		shape := victim.Shape{Count: len(group.members), Needs: p.vector(group.members[0].Requests), Charge: p.vector(group.members[0].Charge),
+			Obeys: p.obeys[i], CountsIn: p.countsIn[i]}
 		for _, node := range group.check.Nodes {
 			// Where load is all that keeps a member out, nothing may be evicted for it.
 			if usable(node) && (p.draining || !group.check.Open(node) || group.check.CoolEnough(node, nil)) {
@@ -216,5 +224,5 @@ func (p *victimProblem) Admits(shape, nodeIndex int, evicted []int, placed []vic
 			arrived = append(arrived, placement.Resident{Node: nodes[at.Node], Pod: p.groups[at.Shape].members[0].Info})
 		}
 	}
-	return check.Admits(p.ctx, nodes[nodeIndex], gone, arrived)
+	return p.meetsDemands(nodeIndex, evicted) && check.Admits(p.ctx, nodes[nodeIndex], gone, arrived)
 }

@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
+	"muster.dev/muster/pkg/scheduler/lease"
 	"muster.dev/muster/pkg/scheduler/metrics"
 )
 
@@ -50,6 +51,8 @@ type Victim struct {
 	// Rule and GPUSeconds are for the metrics.
 	Rule       string
 	GPUSeconds float64
+	// AwaitBinding is set if the pod's Binding is on its way. Should that fail, the pod waits again and is left alone.
+	AwaitBinding func(context.Context) bool
 }
 
 // Request is the victims of one decision.
@@ -79,20 +82,23 @@ type Outcome struct {
 // Evictor deletes pods.
 type Evictor struct {
 	client    kubernetes.Interface
+	lease     *lease.Fence
 	slots     chan struct{}
 	onRequest func()
 }
 
-// New returns an evictor whose orders share one bound on requests in flight. It calls onRequest before each.
-func New(client kubernetes.Interface, onRequest func()) *Evictor {
-	return &Evictor{client: client, slots: make(chan struct{}, requestsInFlight), onRequest: onRequest}
+// New returns an evictor whose requests share one bound on calls in flight. It calls onRequest before each. fence may be nil.
+func New(client kubernetes.Interface, fence *lease.Fence, onRequest func()) *Evictor {
+	return &Evictor{client: client, lease: fence, slots: make(chan struct{}, requestsInFlight), onRequest: onRequest}
 }
 
-// Run carries out an order and calls done. It may go on after that, for members of a broken gang.
+// Run carries out a request and calls done. It may go on after that, for members of a broken gang.
 func (e *Evictor) Run(ctx context.Context, request Request, done func(Outcome)) {
+	request.Victims = slices.DeleteFunc(slices.Clone(request.Victims), func(victim Victim) bool { return victim.AwaitBinding != nil && !victim.AwaitBinding(ctx) })
+
 	// 1. Ask first, so that one refusal does not leave the others evicted for nothing.
 	if !request.Resumed {
-		refused := e.each(ctx, request.Victims, func(victim Victim) error { return e.delete(ctx, victim, metav1.DryRunAll) })
+		refused := e.each(ctx, request.Victims, func(ctx context.Context, victim Victim) error { return e.delete(ctx, victim, metav1.DryRunAll) })
 		if len(refused) > 0 || request.withdrawn() || request.Prepare != nil && request.Prepare(ctx) != nil {
 			done(Outcome{Spared: request.Victims, Refused: refused})
 			return
@@ -134,13 +140,13 @@ func waves(victims []Victim) (split [][]Victim) {
 // evictWave marks all before it deletes any, so that a new leader can finish a gang.
 func (e *Evictor) evictWave(ctx context.Context, request Request, wave []Victim) Outcome {
 	if !request.Resumed {
-		refused := e.each(ctx, wave, func(victim Victim) error { return e.mark(ctx, victim, v1.ConditionTrue) })
+		refused := e.each(ctx, wave, func(ctx context.Context, victim Victim) error { return e.mark(ctx, victim, v1.ConditionTrue) })
 		if len(refused) > 0 || request.withdrawn() {
 			e.unmark(ctx, wave)
 			return Outcome{Spared: wave, Refused: refused}
 		}
 	}
-	outcome := Outcome{Retrying: sets.New[types.UID](), Refused: e.each(ctx, wave, func(victim Victim) error { return e.delete(ctx, victim) })}
+	outcome := Outcome{Retrying: sets.New[types.UID](), Refused: e.each(ctx, wave, func(ctx context.Context, victim Victim) error { return e.delete(ctx, victim) })}
 	broken := map[string]bool{}
 	for _, victim := range wave {
 		if outcome.Refused[victim.Pod.UID] != nil {
@@ -163,7 +169,7 @@ func (e *Evictor) evictWave(ctx context.Context, request Request, wave []Victim)
 }
 
 func (e *Evictor) unmark(ctx context.Context, victims []Victim) {
-	e.each(ctx, victims, func(victim Victim) error { return e.mark(ctx, victim, v1.ConditionFalse) })
+	e.each(ctx, victims, func(ctx context.Context, victim Victim) error { return e.mark(ctx, victim, v1.ConditionFalse) })
 }
 
 func (e *Evictor) retryForever(ctx context.Context, request Request, stragglers []Victim) {
@@ -173,7 +179,7 @@ func (e *Evictor) retryForever(ctx context.Context, request Request, stragglers 
 			return
 		case <-time.After(delay()):
 		}
-		refused := e.each(ctx, stragglers, func(victim Victim) error { return e.delete(ctx, victim) })
+		refused := e.each(ctx, stragglers, func(ctx context.Context, victim Victim) error { return e.delete(ctx, victim) })
 		stragglers = slices.DeleteFunc(stragglers, func(victim Victim) bool {
 			if refused[victim.Pod.UID] == nil {
 				request.announce(victim)
@@ -183,19 +189,19 @@ func (e *Evictor) retryForever(ctx context.Context, request Request, stragglers 
 	}
 }
 
-func (o *Request) withdrawn() bool {
+func (r *Request) withdrawn() bool {
 	select {
-	case <-o.Withdrawn:
+	case <-r.Withdrawn:
 		return true
 	default:
 		return false
 	}
 }
 
-func (o *Request) announce(victim Victim) {
+func (r *Request) announce(victim Victim) {
 	metrics.Evictions.WithLabelValues(victim.Rule).Inc()
 	metrics.EvictedGPUSeconds.WithLabelValues(victim.Rule).Add(victim.GPUSeconds)
-	o.Recorder.Eventf(victim.Pod, o.Preemptor, v1.EventTypeNormal, o.Reason, "Preempting", "%s", victim.text())
+	r.Recorder.Eventf(victim.Pod, r.Preemptor, v1.EventTypeNormal, r.Reason, "Preempting", "%s", victim.text())
 }
 
 func (v Victim) text() string {
@@ -206,7 +212,7 @@ func (v Victim) text() string {
 }
 
 // each sends a request for every victim, and returns the errors that outlast a few retries.
-func (e *Evictor) each(ctx context.Context, victims []Victim, send func(Victim) error) map[types.UID]error {
+func (e *Evictor) each(ctx context.Context, victims []Victim, send func(context.Context, Victim) error) map[types.UID]error {
 	var mutex sync.Mutex
 	failed := map[types.UID]error{}
 	passing := func(err error) bool {
@@ -216,8 +222,13 @@ func (e *Evictor) each(ctx context.Context, victims []Victim, send func(Victim) 
 		err := retry.OnError(briefRetries, passing, func() error {
 			e.slots <- struct{}{}
 			defer func() { <-e.slots }()
+			ctx, done, err := e.lease.Pass(ctx)
+			if err != nil {
+				return err
+			}
+			defer done()
 			e.onRequest()
-			return errors.Join(ctx.Err(), send(victims[i]))
+			return errors.Join(ctx.Err(), send(ctx, victims[i]))
 		})
 		if err == nil {
 			return
