@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
 	kubescheduler "k8s.io/kubernetes/pkg/scheduler"
 	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
@@ -48,20 +49,35 @@ func Assemble(ctx context.Context, assembly Assembly) (*kubescheduler.Scheduler,
 	return sched, muster.Attach(sched, scheduler.Options{Config: assembly.Config, Evictions: evictions, RetryAllAfter: assembly.RetryAllAfter, Dynamic: assembly.Dynamic})
 }
 
-// OnClients runs the scheduler on the given clients until ctx ends. It is for
-// simulations. document is a KubeSchedulerConfiguration that disables LoadAware.
+// OnClients is Simulate with no metrics-server.
 func OnClients(ctx context.Context, client kubernetes.Interface, custom dynamic.Interface, document []byte, retryAllAfter time.Duration) error {
+	return Simulate(ctx, Simulation{Client: client, Dynamic: custom, Config: document, RetryAllAfter: retryAllAfter})
+}
+
+// Simulation is a scheduler on clients that need no server.
+type Simulation struct {
+	Client  kubernetes.Interface
+	Dynamic dynamic.Interface
+	// Metrics reaches metrics-server. It may be nil if Config, a KubeSchedulerConfiguration, disables LoadAware.
+	Metrics       *rest.Config
+	Config        []byte
+	RetryAllAfter time.Duration
+}
+
+// Simulate runs the scheduler until ctx ends.
+func Simulate(ctx context.Context, simulation Simulation) error {
+	client := simulation.Client
 	InstallDefaults()
 	configuration := &schedulerconfig.KubeSchedulerConfiguration{}
-	if _, _, err := scheme.Codecs.UniversalDecoder().Decode(document, nil, configuration); err != nil {
+	if _, _, err := scheme.Codecs.UniversalDecoder().Decode(simulation.Config, nil, configuration); err != nil {
 		return fmt.Errorf("reading the configuration: %w", err)
 	}
 	informers := kubescheduler.NewInformerFactory(client, 0, nil)
 	// muster records the cycle's events itself.
 	discard := func(string) events.EventRecorderLogger { return &events.FakeRecorder{} }
-	sched, err := Assemble(ctx, Assembly{Config: configuration, Dynamic: custom, RetryAllAfter: retryAllAfter,
+	sched, err := Assemble(ctx, Assembly{Config: configuration, Dynamic: simulation.Dynamic, RetryAllAfter: simulation.RetryAllAfter,
 		Build: func(ctx context.Context, registry frameworkruntime.Registry) (*kubescheduler.Scheduler, error) {
-			return kubescheduler.New(ctx, client, informers, nil, discard,
+			return kubescheduler.New(ctx, client, informers, nil, discard, kubescheduler.WithKubeConfig(simulation.Metrics),
 				kubescheduler.WithProfiles(configuration.Profiles...), kubescheduler.WithFrameworkOutOfTreeRegistry(registry))
 		}})
 	if err != nil {

@@ -119,9 +119,11 @@ func (a *arena) each(count int, create func(i int) error) error {
 	return group.Wait()
 }
 
+func zoneOf(index int) string { return fmt.Sprint("z", index%3) }
+
 func (a *arena) addNodes(count int) error {
 	return a.each(count, func(i int) error {
-		return a.addNode(fmt.Sprint("n", i), with.GPUs(8), with.CPU("64"), with.Memory("512Gi"))
+		return a.addNode(fmt.Sprint("n", i), with.GPUs(8), with.CPU("64"), with.Memory("512Gi"), with.Label(v1.LabelTopologyZone, zoneOf(i)))
 	})
 }
 
@@ -141,7 +143,7 @@ func (a *arena) addPod(name string, options ...with.PodOption) error {
 }
 
 // addGang makes a gang in the contender's own dialect.
-func (a *arena) addGang(name string, size, gpus int, priorityClass string) error {
+func (a *arena) addGang(name string, size, gpus int, priorityClass string, options ...with.PodOption) error {
 	var group sandbox.Object = with.NewGroup(name, size)
 	member := with.Gang(name)
 	if a.contender.native {
@@ -156,6 +158,7 @@ func (a *arena) addGang(name string, size, gpus int, priorityClass string) error
 		return err
 	}
 	return a.each(size, func(i int) error {
-		return a.addPod(fmt.Sprint(name, "-", i), member, with.GPUs(gpus), with.PodFunc(func(pod *v1.Pod) { pod.Spec.PriorityClassName = priorityClass }))
+		class := with.PodFunc(func(pod *v1.Pod) { pod.Spec.PriorityClassName = priorityClass })
+		return a.addPod(fmt.Sprint(name, "-", i), append([]with.PodOption{member, with.GPUs(gpus), class}, options...)...)
 	})
 }

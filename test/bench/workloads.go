@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"muster.dev/muster/pkg/sandbox/with"
@@ -25,6 +27,10 @@ var workloads = []workload{
 	{"giant", "one gang that takes half the nodes", giant},
 	{"preempt", "a gang that must clear 128 of every 1,000 nodes, which are full of 2-GPU pods", preempt},
 	{"backlog", "30 small pods come and go behind gangs that cannot fit", backlog},
+	{"services", "1.5 replicas for each node, in ReplicaSets of 30 under the default spreading, on half the nodes", services},
+	{"mounts", "as many pods, in gangs of 8 that each mount a volume in one of three zones", mounts},
+	{"ring", "a gang of 128 for every 1,000 nodes, one a node by anti-affinity, preempts on a quarter of the nodes", ring},
+	{"distinct", "1.5 pods of 1 GPU for each node, no two with the same requests, on half the nodes", distinct},
 	{"trace", "a production cluster is offered as many GPUs as it has", trace},
 }
 
@@ -52,6 +58,46 @@ func preempt(a *arena) ([]figure, error) {
 		a.addGang("urgent", members, 8, urgent))
 	_, evicted := a.counts()
 	return append(figures, figure{"evicted", float64(evicted)}), err
+}
+
+func services(a *arena) ([]figure, error) {
+	const replicas = 30
+	sets := a.nodes / 20
+	return a.drain(sets*replicas, a.addNodes(a.nodes/2), a.each(sets, func(i int) error {
+		name := fmt.Sprint("web", i)
+		template := with.NewPod(name, with.App(name))
+		return errors.Join(a.Create(a.ctx, &appsv1.ReplicaSet{ObjectMeta: template.ObjectMeta, Spec: appsv1.ReplicaSetSpec{Selector: with.AppSelector(name),
+			Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: template.Labels}, Spec: template.Spec}}}),
+			a.each(replicas, func(i int) error {
+				return a.addPod(fmt.Sprint(name, "-", i), with.App(name), with.Owner("ReplicaSet", name))
+			}))
+	}))
+}
+
+func mounts(a *arena) ([]figure, error) {
+	count := a.nodes * 3 / 16
+	return a.drain(count*8, a.addNodes(a.nodes/2), a.each(count, func(i int) error {
+		volume, claim := with.NewVolume(fmt.Sprint("data", i), v1.LabelTopologyZone, zoneOf(i))
+		return errors.Join(a.Create(a.ctx, volume), a.Create(a.ctx, claim), a.addGang(fmt.Sprint("gang", i), 8, 2, "", with.Claim(claim.Name)))
+	}))
+}
+
+func ring(a *arena) ([]figure, error) {
+	nodes, members := a.nodes/4, a.nodes*128/1000
+	figures, err := a.drain(nodes+members, a.addNodes(nodes),
+		a.each(nodes, func(i int) error {
+			return a.addPod(fmt.Sprint("low-", i), with.GPUs(8), with.OnNode(fmt.Sprint("n", i)))
+		}),
+		a.addGang("ring", members, 4, urgent, with.App("ring"), with.AwayFrom("ring", v1.LabelHostname)))
+	_, evicted := a.counts()
+	return append(figures, figure{"evicted", float64(evicted)}), err
+}
+
+func distinct(a *arena) ([]figure, error) {
+	pods := a.nodes * 3 / 2
+	return a.drain(pods, a.addNodes(a.nodes/2), a.each(pods, func(i int) error {
+		return a.addPod(fmt.Sprint("pod-", i), with.GPUs(1), with.CPU(fmt.Sprint(100+i%3000, "m")), with.Memory(fmt.Sprint(1+i/3000, "Mi")))
+	}))
 }
 
 // drain starts the scheduler on what was set up, and measures until that many pods are bound.

@@ -89,7 +89,7 @@ func TestHoldLasts(t *testing.T) {
 	noisy := with.Label("app", "noisy")
 	c.Node("n0", with.GPUs(8))
 	c.running("noisy", "n0", 1, noisy, untilRemoved())
-	c.Pod("urgent", with.GPUs(1), with.Priority(10), awayFrom("noisy", v1.LabelHostname))
+	c.Pod("urgent", with.GPUs(1), with.Priority(10), with.AwayFrom("noisy", v1.LabelHostname))
 	c.Start()
 	c.evicted("noisy")
 	c.Pod("replacement", with.GPUs(1), noisy)

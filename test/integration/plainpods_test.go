@@ -30,7 +30,7 @@ func TestPackingAndWhatOutweighsIt(t *testing.T) {
 		c.Start()
 		c.bindsOn("next", node)
 	}
-	term := v1.PodAffinityTerm{LabelSelector: appIs("web"), TopologyKey: v1.LabelHostname}
+	term := v1.PodAffinityTerm{LabelSelector: with.AppSelector("web"), TopologyKey: v1.LabelHostname}
 
 	twoNodes("a partly used node first")
 	takes("used", with.GPUs(1))
@@ -54,7 +54,7 @@ func TestPackingAndWhatOutweighsIt(t *testing.T) {
 	}))
 
 	twoNodes("preferred spreading")
-	takes("empty", with.GPUs(1), with.Label("app", "web"), spreadOver("web", v1.LabelHostname, v1.ScheduleAnyway))
+	takes("empty", with.GPUs(1), with.Label("app", "web"), with.SpreadOver("web", v1.LabelHostname, v1.ScheduleAnyway))
 
 	twoNodes("PreferNoSchedule", with.Taint("draining", v1.TaintEffectPreferNoSchedule))
 	takes("empty", with.GPUs(1))
@@ -68,7 +68,7 @@ func TestPlainPodsWakeWhenTheirCauseEnds(t *testing.T) {
 	tolerates := c.Pod("tolerates", with.NodeSelector("pool", "tainted"))
 	c.Pod("untainted", with.NodeSelector("pool", "tainted"))
 	c.Pod("big", with.GPUs(4))
-	c.Pod("follower", nextTo("leader", v1.LabelHostname))
+	c.Pod("follower", with.NextTo("leader", v1.LabelHostname))
 	c.refused("", "Unschedulable", "0/2 nodes are available")
 
 	c.Patch(tolerates, `{"spec": {"tolerations": [{"operator": "Exists"}, {"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300},

@@ -28,7 +28,7 @@ func TestPlansAreComparedInOrder(t *testing.T) {
 	}
 	budget := func(app string, allowed string) {
 		t.Helper()
-		object := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Name: app, Namespace: "default"}, Spec: policyv1.PodDisruptionBudgetSpec{Selector: appIs(app)}}
+		object := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Name: app, Namespace: "default"}, Spec: policyv1.PodDisruptionBudgetSpec{Selector: with.AppSelector(app)}}
 		c.Create(object)
 		c.Patch(object, `{"status": {"disruptionsAllowed": `+allowed+`}}`, "status")
 	}
@@ -121,9 +121,9 @@ func TestWhoIsEvicted(t *testing.T) {
 	c.scene("a pod that the preemptor repels, and one that repels it")
 	c.Node("n0", with.GPUs(8))
 	c.running("noisy", "n0", 1, with.Label("app", "noisy"))
-	c.running("shy", "n0", 1, awayFrom("urgent", v1.LabelHostname))
+	c.running("shy", "n0", 1, with.AwayFrom("urgent", v1.LabelHostname))
 	c.running("bystander", "n0", 1)
-	c.Pod("urgent", with.GPUs(1), with.Label("app", "urgent"), awayFrom("noisy", v1.LabelHostname), with.Priority(10))
+	c.Pod("urgent", with.GPUs(1), with.Label("app", "urgent"), with.AwayFrom("noisy", v1.LabelHostname), with.Priority(10))
 	c.Start()
 	c.Binds("urgent", 1)
 	c.evicted("noisy", "shy")
@@ -132,7 +132,7 @@ func TestWhoIsEvicted(t *testing.T) {
 	c.Node("n0", with.GPUs(8))
 	c.running("cache", "n0", 2, with.Label("app", "cache"))
 	c.running("batch", "n0", 6)
-	c.Pod("urgent", with.GPUs(2), nextTo("cache", v1.LabelHostname), with.Priority(10))
+	c.Pod("urgent", with.GPUs(2), with.NextTo("cache", v1.LabelHostname), with.Priority(10))
 	c.Start()
 	c.Binds("urgent", 1)
 	c.evicted("batch")
@@ -143,7 +143,7 @@ func TestWhoIsEvicted(t *testing.T) {
 	c.running("low-1", "a1", 8)
 	c.running("low-2", "b0", 8)
 	c.Group("train", 3)
-	c.Pods("train-a", 2, with.GPUs(8), with.Gang("train"), with.Priority(10), nextTo("leader", "rack"))
+	c.Pods("train-a", 2, with.GPUs(8), with.Gang("train"), with.Priority(10), with.NextTo("leader", "rack"))
 	c.Pod("train-leader", with.Gang("train"), with.Priority(10), with.Label("app", "leader"))
 	c.Start()
 	c.bindsOn("train-a", "a0", "a1")

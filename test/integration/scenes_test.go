@@ -119,32 +119,6 @@ func (c *scenes) running(name, node string, gpus int, options ...with.PodOption)
 // untilRemoved keeps an evicted pod terminating until the test calls Remove.
 func untilRemoved() with.PodOption { return with.ExitAfter(time.Hour) }
 
-func appIs(app string) *metav1.LabelSelector {
-	return &metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}
-}
-
-func nextTo(app, key string) with.PodFunc {
-	return func(pod *v1.Pod) {
-		pod.Spec.Affinity = &v1.Affinity{PodAffinity: &v1.PodAffinity{
-			RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{{LabelSelector: appIs(app), TopologyKey: key}},
-		}}
-	}
-}
-
-func awayFrom(app, key string) with.PodFunc {
-	return func(pod *v1.Pod) {
-		pod.Spec.Affinity = &v1.Affinity{PodAntiAffinity: &v1.PodAntiAffinity{
-			RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{{LabelSelector: appIs(app), TopologyKey: key}},
-		}}
-	}
-}
-
-func spreadOver(app, key string, otherwise v1.UnsatisfiableConstraintAction) with.PodFunc {
-	return func(pod *v1.Pod) {
-		pod.Spec.TopologySpreadConstraints = []v1.TopologySpreadConstraint{{MaxSkew: 1, TopologyKey: key, WhenUnsatisfiable: otherwise, LabelSelector: appIs(app)}}
-	}
-}
-
 func onHostPort(port int32) with.PodFunc {
 	return func(pod *v1.Pod) {
 		pod.Spec.Containers[0].Ports = []v1.ContainerPort{{ContainerPort: port, HostPort: port}}

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"k8s.io/klog/v2/textlogger"
 
@@ -26,21 +27,28 @@ type Options struct {
 	// RetryAllAfter is when all waiting work gets a turn without an event. The
 	// default is a day, so that a missed wake-up shows.
 	RetryAllAfter time.Duration
+	// Usage, if nil, turns LoadAware off.
+	Usage Usage
 }
 
 // RunScheduler runs a scheduler on the clients until ctx ends.
 func RunScheduler(ctx context.Context, client kubernetes.Interface, custom dynamic.Interface, options Options, log io.Writer) error {
-	document := []byte(`apiVersion: kubescheduler.config.k8s.io/v1
+	simulation := app.Simulation{Client: client, Dynamic: custom, RetryAllAfter: cmp.Or(options.RetryAllAfter, 24*time.Hour)}
+	disabled := "{name: LoadAware}"
+	if options.Usage != nil {
+		simulation.Metrics, disabled = &rest.Config{Host: "metrics.invalid", Transport: options.Usage}, ""
+	}
+	simulation.Config = fmt.Appendf(nil, `apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles:
-- plugins: {multiPoint: {disabled: [{name: LoadAware}]}}
+- plugins: {multiPoint: {disabled: [%s]}}
   pluginConfig:
-`)
+`, disabled)
 	for plugin, args := range options.Args {
-		document = fmt.Appendf(document, "  - {name: %s, args: %s}\n", plugin, args)
+		simulation.Config = fmt.Appendf(simulation.Config, "  - {name: %s, args: %s}\n", plugin, args)
 	}
 	ctx = klog.NewContext(ctx, textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(log))))
-	return app.OnClients(ctx, client, custom, document, cmp.Or(options.RetryAllAfter, 24*time.Hour))
+	return app.Simulate(ctx, simulation)
 }
 
 // Start runs a scheduler in place of the last, whose memory is lost.

@@ -141,3 +141,14 @@ func TestIndexFollowsNodeEvents(t *testing.T) {
 		assert.Empty(t, p.index.nodes)
 	})
 }
+
+func TestAnImageOnlyBreaksTiesOnANodeThatRunsASibling(t *testing.T) {
+	replica := func(namespace, image string) *v1.Pod {
+		pod := podWith(image)
+		pod.Namespace, pod.OwnerReferences = namespace, []metav1.OwnerReference{{Kind: "ReplicaSet", Controller: new(true)}}
+		return pod
+	}
+	p, pod, node := newPlugin(), replica("shop", "web:1"), nodeWith(image(4*gigabyte, "web:1"))
+	assert.EqualValues(t, 27, score(t, p, pod, node, replica("other", "web:1"), replica("shop", "db:1")))
+	assert.EqualValues(t, 1, score(t, p, pod, node, replica("shop", "docker.io/library/web:1")))
+}

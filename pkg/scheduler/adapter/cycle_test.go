@@ -38,6 +38,9 @@ type rig struct {
 	// heard has the observer's events, and changed the nodes that Sync has named.
 	heard, changed sets.Set[string]
 
+	// slot keeps Bindings from being sent while it is locked.
+	slot sync.Mutex
+
 	mutex    sync.Mutex
 	bindErr  error
 	bindings []*v1.Binding
@@ -73,7 +76,11 @@ func newRig(t *testing.T) *rig {
 	require.NoError(t, err)
 	r.Adapter = Attach(klog.Background(), r.sched, Options{Inbox: inbox.New(t.Context()), Observer: r, Recorder: discard,
 		Next: func() (*Assignment, error) { return r.next, nil },
-		Bind: func(_ context.Context, _ *v1.Pod, _ string, send func() *fwk.Status) *fwk.Status { return send() }})
+		Bind: func(ctx context.Context, _ *v1.Pod, _ string, send func(context.Context) *fwk.Status) *fwk.Status {
+			r.slot.Lock()
+			defer r.slot.Unlock()
+			return send(ctx)
+		}})
 	informers.Start(t.Context().Done())
 	informers.WaitForCacheSync(t.Context().Done())
 	r.hears("node n")
@@ -162,6 +169,24 @@ func TestTheDefaultProfilesBindingCarriesAnnotations(t *testing.T) {
 		return len(r.bindings) > 0
 	})
 	assert.Equal(t, map[string]string{"key": "value"}, r.bindings[0].Annotations)
+}
+
+// If the cycle bound or gave up a pod past the adapter, a victim would be deleted unbound, or waited for without end.
+func TestAPodCanBeRecalledUntilItsBindingIsSent(t *testing.T) {
+	r := newRig(t)
+	r.slot.Lock()
+	assert.True(t, r.schedule("recalled", nil).Recall())
+	r.slot.Unlock()
+	r.hears("returned recalled from n")
+	assert.Empty(t, r.bindings)
+
+	for _, refusal := range []error{nil, errors.New("refused")} {
+		r := newRig(t)
+		r.bindErr = refusal
+		assignment := r.schedule("sent", nil)
+		assert.Equal(t, refusal == nil, assignment.AwaitBinding(t.Context()))
+		assert.False(t, assignment.Recall())
+	}
 }
 
 func TestTheCycleSaysHowFarAPodGot(t *testing.T) {

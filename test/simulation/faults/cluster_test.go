@@ -98,7 +98,9 @@ func (w *world) collect(n *node) {
 func (w *world) changeGPUs() {
 	gpus := pick(w.random, 0, 3, 7, 8)
 	choose(w, filter(w.nodes, (*node).exists), func(n *node) {
-		w.updateNode(n, nodeState{gpus: gpus, cordoned: n.state.latest().cordoned})
+		state := n.state.latest()
+		state.gpus = gpus
+		w.updateNode(n, state)
 	})
 }
 

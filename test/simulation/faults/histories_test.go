@@ -115,7 +115,7 @@ func (w *world) empty() {
 		w.judgeUse()
 		probes = w.fillNodes()
 	})
-	simulation.Pass(5 * time.Second)
+	simulation.Pass(loadLag)
 	w.locked(func() {
 		for _, probe := range probes {
 			assert.True(w.t, probe.pods[0].runs(), "a node of an empty cluster is not free")

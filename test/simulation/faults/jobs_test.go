@@ -36,8 +36,9 @@ func (w *world) addJob() {
 	j.size = pick(w.random, 1, 1, 2, 2, 3, 4)
 	j.gang, j.grouped = j.size > 1, w.oneIn(3) && j.size > 1
 	w.setMinimum(j, max(1, j.size-pick(w.random, 0, 0, 1)))
-	w.logf("%s: %d of %d x (%d GPUs %s, %d CPUs), priority %d, queue %q, grouped=%t eager=%t neverPreempts=%t exit=%s",
-		j.name, j.minimum.latest(), j.size, j.gpus, j.model, j.cpus, j.priority, j.queue, j.grouped, j.eager, j.neverPreempts, j.exitAfter)
+	w.constrain(j)
+	w.logf("%s: %d of %d x (%d GPUs %s, %d CPUs) %s, priority %d, queue %q, grouped=%t eager=%t neverPreempts=%t exit=%s",
+		j.name, j.minimum.latest(), j.size, j.gpus, j.model, j.cpus, j.constraint, j.priority, j.queue, j.grouped, j.eager, j.neverPreempts, j.exitAfter)
 	w.reconcile(j)
 }
 
@@ -74,9 +75,8 @@ func (w *world) addPod(j *job, options ...with.PodOption) *pod {
 	add(j.grouped, with.Gang(j.name))
 	add(j.gang && !j.grouped, with.MinMember(j.minimum.latest()))
 	add(j.queue != "", with.Queue(j.queue))
-	add(j.model != "", with.NodeSelector(modelLabel, j.model))
 	add(j.neverPreempts, with.NeverPreempting())
-	w.cluster.Pod(p.name, options...)
+	w.cluster.Pod(p.name, append(options, w.placementOf(p)...)...)
 	return p
 }
 

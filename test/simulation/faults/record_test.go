@@ -48,8 +48,8 @@ type node struct {
 }
 
 type nodeState struct {
-	gpus           int
-	cordoned, gone bool
+	gpus                int
+	cordoned, gone, hot bool
 }
 
 // job stands for a controller, which keeps size pods until they have succeeded.
@@ -59,6 +59,7 @@ type job struct {
 	priority           int32
 	size               int
 	minimum            timeline[int]
+	constraint         constraint
 	exitAfter          time.Duration
 	pods               []*pod
 

@@ -100,11 +100,15 @@ func times(free, request int) int {
 // roomOn is how many of a job's pods fit on a node beside the pods that stay.
 func (w *world) roomOn(n *node, j *job, stays func(*pod) bool) int {
 	state := n.state.latest()
-	if state.gone || state.cordoned || j.model != "" && j.model != n.model {
+	if state.gone || state.cordoned || state.hot || j.model != "" && j.model != n.model {
 		return 0
 	}
 	gpus, cpus := leastUse(w.pods, at(w.now()), func(p *pod) bool { return p.node == n && stays(p) })
-	return min(times(state.gpus-gpus, j.gpus), times(nodeCPUs-cpus, j.cpus))
+	room := min(times(state.gpus-gpus, j.gpus), times(nodeCPUs-cpus, j.cpus))
+	if j.constraint == apart {
+		return min(room, max(0, 1-count(j.pods, func(p *pod) bool { return p.node == n && p.takesRoom() })))
+	}
+	return room
 }
 
 // room is how many of a job's pods fit the nodes and its queues' limits beside the pods that stay.
@@ -130,7 +134,7 @@ func (w *world) room(j *job, stays func(*pod) bool) int {
 			}
 		}
 	}
-	return min(whole, room[models[0]]+room[models[1]])
+	return min(whole, w.withinSpread(j, room))
 }
 
 // fillNodes asks for every node whole, at the lowest priority, which any room that is still held would keep out.

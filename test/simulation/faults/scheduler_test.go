@@ -44,6 +44,9 @@ func (w *world) startScheduler() *scheduler {
 		"Coscheduling":  fmt.Sprintf("{reserveAfter: %s, partialGangTimeout: %s}", w.reserveAfter, partialGangTimeout),
 		"GPUPreemption": fmt.Sprintf("{minRuntime: %s, victimExitTimeout: %s}", w.minRuntime, victimExitTimeout),
 	}}
+	if w.measuresLoad {
+		options.Usage, options.Args["LoadAware"] = w.usage, "{thresholds: {memory: 90}}"
+	}
 	go func() { w.must(simulation.RunScheduler(ctx, s.client(), s.customClient(), options, s)) }()
 	return s
 }

@@ -52,6 +52,7 @@ type settings struct {
 	failures                 int
 	reserveAfter, minRuntime time.Duration
 	queues                   int
+	measuresLoad             bool
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -66,6 +67,7 @@ func newWorld(t *testing.T, cluster *simulation.Cluster, seed uint64) *world {
 		reserveAfter: pick(w.random, 0, 0, 0, 5*time.Second),
 		minRuntime:   pick(w.random, 0, 0, 0, 0, 20*time.Second),
 		queues:       2 + w.random.IntN(3),
+		measuresLoad: w.oneIn(3),
 	}
 	w.faulting = w.failures > 0
 	w.logf("seed %d: %d%% of writes fail, reserveAfter %s, minRuntime %s", seed, w.failures, w.reserveAfter, w.minRuntime)
@@ -112,7 +114,7 @@ func (w *world) step() {
 		happen func()
 	}{
 		{22, w.addJob}, {2, w.addForeignPod}, {3, w.finishJob}, {2, w.deleteJob}, {2, w.resizeJob}, {2, w.endPod}, {1, w.resizePod},
-		{2, w.addNode}, {1, w.drainNode}, {1, w.loseNode}, {1, w.changeGPUs},
+		{2, w.addNode}, {1, w.drainNode}, {1, w.loseNode}, {1, w.changeGPUs}, {2, w.changeLoad},
 		{3, w.editQueue}, {1, w.deleteQueue},
 		{2, w.restart}, {3, w.planCrash}, {3, w.dropWatches}, {1, w.refuseWrites},
 	}

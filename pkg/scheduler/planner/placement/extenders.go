@@ -54,6 +54,15 @@ func (p *probe) extenderScores(nodes []fwk.NodeInfo) map[string]int64 {
 	return scores
 }
 
+// DropRefusedByExtenders takes out the nodes that are refused by an extender with no say in preemption.
+// Its answer now is all that is known of it, and a victim there might go for nothing.
+func (s *FitCheck) DropRefusedByExtenders() (err error) {
+	filtering := *s.probe
+	filtering.extenders = slices.DeleteFunc(slices.Clone(filtering.extenders), fwk.Extender.SupportsPreemption)
+	s.Nodes, err = filtering.askExtenders(s.Nodes, &refusals{})
+	return err
+}
+
 // HasPreemptionExtenders reports whether some extender wants a say in the member's preemption.
 func (s *FitCheck) HasPreemptionExtenders() bool {
 	return slices.ContainsFunc(s.probe.extenders, fwk.Extender.SupportsPreemption)

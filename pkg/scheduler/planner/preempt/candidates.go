@@ -32,10 +32,11 @@ type candidate struct {
 
 // gather lists the candidates in p.candidates, and builds the problem around them.
 func (p *victimProblem) gather() {
-	for _, node := range p.Cluster.Nodes() {
-		if p.holdsOnly {
-			break
-		}
+	nodes := p.Cluster.Nodes()
+	if p.holdsOnly {
+		nodes = nil
+	}
+	for _, node := range nodes {
 		lacks := p.lacksOn(node)
 		for _, info := range node.Info.Pods {
 			pod := p.Ledger.Pod(info.GetPod().UID)

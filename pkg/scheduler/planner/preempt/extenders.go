@@ -12,12 +12,18 @@ import (
 // screenByExtenders closes the nodes that the extenders refuse with all their candidates gone.
 // One call does that for all nodes, where plan after plan would try one at a time.
 func (p *victimProblem) screenByExtenders() error {
+	if len(p.candidates) == 0 {
+		return nil
+	}
 	all := make([]int, len(p.candidates))
 	for i := range all {
 		all[i] = i
 	}
 	for _, group := range p.groups {
-		if !group.check.HasPreemptionExtenders() {
+		if err := group.check.DropRefusedByExtenders(); err != nil {
+			return err
+		}
+		if p.draining || !group.check.HasPreemptionExtenders() {
 			continue
 		}
 		proposal := p.victimsOn(sets.New(group.check.Nodes...), all)
@@ -38,7 +44,7 @@ func (p *victimProblem) screenByExtenders() error {
 func (p *victimProblem) askExtenders(places []placement.Place, victims []int) (agree bool, refused []*placement.Node) {
 	agree = true
 	for _, group := range p.groups {
-		if !group.check.HasPreemptionExtenders() {
+		if p.draining || !group.check.HasPreemptionExtenders() {
 			continue
 		}
 		nodes := sets.New[*placement.Node]()
