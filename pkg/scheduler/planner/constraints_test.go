@@ -82,22 +82,18 @@ func TestALonePodEvictsJustWhatItsSpreadNeeds(t *testing.T) {
 
 func TestAMemberThatOnlyAnotherPodsRuleSelectsIsKeptAway(t *testing.T) {
 	c := fixture.New(t, fixture.Options{})
+	c.Node("empty", with.GPUs(8))
 	for _, node := range []string{"a", "b", "c"} {
-		c.Node(node)
-	}
-	for _, node := range []string{"a", "b"} {
-		c.Pod("shy-"+node, with.OnNode(node), with.Priority(20), with.AwayFrom("loud", v1.LabelHostname))
+		c.Node(node, with.GPUs(8))
+		c.Pod("shy-"+node, with.OnNode(node), with.GPUs(4), with.AwayFrom("loud", v1.LabelHostname))
 	}
 	c.Group("job", 3)
-	apart := []with.PodOption{with.Gang("job"), with.AwayFrom("job", v1.LabelHostname)}
+	apart := []with.PodOption{with.Gang("job"), with.GPUs(4), with.AwayFrom("job", v1.LabelHostname)}
 	c.Pod("job0", append(apart, with.App("job"))...)
 	c.Pod("job1", append(apart, with.App("job"))...)
 	decision := c.Plan(c.Pod("job2", append(apart, with.App("loud"))...))
-	for _, place := range decision.Places {
-		assert.True(t, place.Member.Pod().Name != "job2" || place.Node.Name == "c")
-	}
-	assert.Contains(t, []planner.Action{planner.Place, planner.Wait}, decision.Action)
-	assert.Equal(t, len(decision.Places), distinctNodes(decision).Len())
+	require.Equal(t, 3, distinctNodes(decision).Len())
+	assert.Equal(t, "empty", decision.Places[2].Node.Name)
 }
 
 func TestFailedAndContestedNodes(t *testing.T) {

@@ -102,7 +102,7 @@ func TestAFailureSaysWhyAndWhatWouldEndIt(t *testing.T) {
 	c.Queue("small", with.Limit(6))
 
 	decision := c.Plan(gangOf(c, "wide", 2, 2, with.GPUs(8)))
-	assert.Equal(t, &diagnosis.Diagnosis{Cause: diagnosis.NoRoom, Gang: &diagnosis.Gang{Name: "default/wide", Need: 2, Fit: 1},
+	assert.Equal(t, &diagnosis.Diagnosis{Cause: diagnosis.NoRoom, Preemption: diagnosis.NoVictims, Gang: &diagnosis.Gang{Name: "default/wide", Need: 2, Fit: 1},
 		Nodes: &diagnosis.Nodes{Total: 2, Full: true, Reasons: map[string]int{"Insufficient nvidia.com/gpu": 2}}}, decision.Diagnosis)
 	assert.True(t, decision.WakeOn.Room)
 	assert.Equal(t, fixture.Now.Add(9*time.Minute+time.Second), decision.RetryAt, "it may reserve then")

@@ -27,6 +27,7 @@ const (
 	heapSlack = 512 << 10
 
 	byAttempts = "scheduler_pod_scheduling_sli_duration_seconds"
+	byEvent    = "scheduler_queue_incoming_pods_total"
 )
 
 func TestPodsThatComeAndGoLeaveNothingBehind(t *testing.T) {
@@ -99,6 +100,9 @@ func footprint(t *testing.T) (heap int, series map[string]int) {
 	// kube-scheduler labels this one by the number of attempts, up to "15+".
 	assert.LessOrEqual(t, series[byAttempts], 15)
 	delete(series, byAttempts)
+	// This one has a series for each kind of event that has occurred.
+	assert.LessOrEqual(t, series[byEvent], 15)
+	delete(series, byEvent)
 	runtime.GC()
 	runtime.GC() // the second empties the pools
 	var memory runtime.MemStats

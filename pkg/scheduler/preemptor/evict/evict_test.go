@@ -49,7 +49,7 @@ func TestARefusalSparesTheWavesAfterIt(t *testing.T) {
 		return true, nil, nil
 	})
 	var outcome Outcome
-	New(client, func() {}).Run(t.Context(), Request{Victims: victims, Recorder: &events.FakeRecorder{}}, func(o Outcome) { outcome = o })
+	New(client, nil, func() {}).Run(t.Context(), Request{Victims: victims, Recorder: &events.FakeRecorder{}}, func(o Outcome) { outcome = o })
 	assert.Equal(t, waveSize, deleted)
 	assert.Equal(t, victims[waveSize:], outcome.Spared)
 	assert.Len(t, outcome.Refused, 1)
