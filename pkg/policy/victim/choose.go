@@ -11,6 +11,12 @@ func Choose(problem *Problem) *Plan {
 	// 1. Build a plan greedily.
 	search := search{state: newState(problem)}
 	search.try(NoPriority, nil, noPod)
+	// A gang that cannot fall has only its surplus to give, which may have gone to the wrong members.
+	for pod := 0; search.best == nil && pod < len(problem.Pods) && !search.spent(); pod++ {
+		if gang := problem.Pods[pod].Gang; gang != NoGang && problem.Gangs[gang].Protected && problem.Gangs[gang].Surplus > 0 {
+			search.try(NoPriority, nil, pod)
+		}
+	}
 	if search.best == nil || len(search.best.Victims) == 0 {
 		return search.best
 	}

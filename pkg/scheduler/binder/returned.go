@@ -50,7 +50,7 @@ func (b *Binder) Returned(pod *ledger.Pod, how adapter.Return) {
 		pods.BackOff(pod)
 		pods.Reject(pod, how.RejectedBy)
 		b.explain(pod, diagnosis.Rejected, status)
-	case own.Failures == 0:
+	case own.Failures == 0 && (how.Node == "" || pod.Workload.IsGang()):
 		own.Failures++ // the cluster changed under the plan, so plan again at once
 	case status == nil:
 		pods.BackOff(pod)
