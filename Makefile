@@ -29,7 +29,7 @@ LAST_RELEASE := 17abb02
 # For make soak.
 HISTORIES := 2000
 
-.PHONY: build test soak race bench demo generate verify apidiff lint image dist
+.PHONY: build test conformance soak race bench demo generate verify apidiff lint image dist
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -43,6 +43,10 @@ test:
 bench: build
 	go build -ldflags '$(LDFLAGS)' -o bin/ k8s.io/kubernetes/cmd/kube-scheduler
 	go run ./test/bench $(BENCH)
+
+# CONFORMANCE has the flags and suites, such as CONFORMANCE='-run Preemption preemption'. -h lists the flags.
+conformance:
+	go run ./test/conformance $(CONFORMANCE)
 
 soak:
 	go test -timeout 0 ./test/simulation/faults -histories $(HISTORIES) -pods 100000
