@@ -11,33 +11,13 @@
 #   failsSlowly  fails only by waiting out timeouts, many minutes of them. It is run with -slow, and must fail then
 #   notRun       is never run
 
-- kind: gap
-  reason: >-
-    A pod that a Reserve, Permit or PreBind plugin rejects is tried again at once, and the first time it is not marked
-    Unschedulable. It should be marked, and sleep until that plugin's queueing hint wakes it.
-  fails:
-  - plugins TestUnReservePermitPlugins/All_Reserve_plugins_passed,_but_*
-  - plugins TestUnReservePreBindPlugins/All_Reserve_plugins_passed,_but_*
-  - queueing TestRequeueByPermitRejection
-  - scheduler TestReScheduling/Rescheduling_pod_rejected_by_*
-
-- kind: gap
-  reason: >-
-    A victim that is not bound yet, because it waits in Permit or PreBind, is deleted. It should only be sent back to
-    wait. The two cases in plugins also allow only two calls of a filter for the victim.
-  fails:
-  - plugins TestPreemptWithPermitPlugin/waiting_pod_is_not_physically_deleted_upon_preemption
-  - plugins TestPreemptWithPermitPlugin/rejecting_a_waiting_pod_*
-  - preemption TestPreemptionRespectsBindingPod
-  - preemption TestPreemptionRespectsWaitingPod
-
-- kind: gap
-  reason: A profile's PodGroupPostFilter plugins are not called for a gang that does not fit.
+- kind: deliberate
+  reason: muster plans a gang's preemption itself, and calls no PodGroupPostFilter plugin, which could evict for the same gang.
   fails:
   - podgroup TestPodGroupPostFilterIteration
   - preemption/podgroup TestPodGroupCycleStatePreserved
 
-- kind: gap
+- kind: deliberate
   reason: >-
     The alpha gate SchedulerPreQueueingHints has no effect. A plugin's hint is asked about every pod that the plugin
     refused, not only those that its PreQueueingHintFn names.
