@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/sandbox/with"
 	"muster.dev/muster/pkg/scheduler/planner"
@@ -119,6 +120,17 @@ func TestFailedAndContestedNodes(t *testing.T) {
 		assert.Equal(t, test.action, decision.Action, name)
 		assert.Equal(t, test.node, node, name)
 	}
+}
+
+func TestAStartedGangStaysInItsDomainThoughItsNodesFailed(t *testing.T) {
+	c := fixture.New(t, fixture.Options{})
+	c.Node("home", with.Label(zone, "a"))
+	c.Node("away", with.Label(zone, "b"))
+	member := []with.PodOption{with.Owner("Job", "job"), with.MinMember(2), with.Annotation(v1alpha1.RequiredTopologyAnnotation, zone)}
+	c.Pod("running", append(member, with.OnNode("home"))...)
+	turn := c.Turn(c.Queued(c.Pod("waiting", member...).Workload))
+	turn.FailedNodes = sets.New("home")
+	assert.Equal(t, sets.New("home"), distinctNodes(c.Planner.Plan(t.Context(), turn)))
 }
 
 // One cluster meets all its nodes at once, and composes the answers. The other

@@ -113,7 +113,8 @@ func (w *world) refuseWrites() {
 
 // expectedErrors are those that a fault, or a race with another writer, accounts for.
 var expectedErrors = []string{injected, "not found", "is bound or being deleted", "context canceled",
-	`assumedNode=""`, // kube-scheduler's cache, when a relist finds a pod gone that it never saw bound
+	`assumedNode=""`,         // kube-scheduler's cache, when a relist finds a pod gone that it never saw bound
+	"had negative ref count", // its cache again, which repairs itself, when a pod with a claim outlives its node
 }
 
 // Write takes the scheduler's log, and fails the test on an error with no cause outside the scheduler.

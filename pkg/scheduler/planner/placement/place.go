@@ -139,10 +139,17 @@ func (p *search) plan() Outcome {
 	if p.Pins != nil {
 		return p.pinned()
 	}
-	if p.Usable != nil {
-		return p.withinRequired(slices.DeleteFunc(slices.Clone(p.nodes), func(node *Node) bool { return !p.Usable(node) }))
+	if p.Usable == nil {
+		return p.withinRequired(p.nodes)
 	}
-	return p.withinRequired(p.nodes)
+	scope := p.nodes
+	// A gang that has started must stay in its domain, also if no node there is usable.
+	if key := p.Topology.Required; key != "" {
+		if home := Home(p.Domains(scope, key, p.Anchors)); len(home) == 1 {
+			scope = home[0].Nodes
+		}
+	}
+	return p.withinRequired(slices.DeleteFunc(slices.Clone(scope), func(node *Node) bool { return !p.Usable(node) }))
 }
 
 // labelsCouple checks what shapes leave out: a member's labels may draw the
