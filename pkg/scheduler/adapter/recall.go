@@ -44,10 +44,13 @@ func newPassage(profile fwk.Handle, annotations map[string]string) *passage {
 
 func (p *passage) Clone() fwk.StateData { return p }
 
-// passageOf needs a state that confirmNode has seen.
+// passageOf returns one that nobody can recall for a state that confirmNode has not seen.
 func passageOf(state fwk.CycleState) *passage {
 	data, _ := state.Read(passageKey)
-	return data.(*passage)
+	if p, ok := data.(*passage); ok {
+		return p
+	}
+	return newPassage(nil, nil)
 }
 
 // beginBinding is false if the pod was recalled. Otherwise it no longer can be.
