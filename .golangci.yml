@@ -19,6 +19,9 @@ linters:
       rules:
         apis:
           files: ["**/apis/**", "!$test"]
+          list-mode: lax
+          # Mirrors are validated by the code that reads them.
+          allow: [muster.dev/muster/pkg/policy/imagename]
           deny:
           - {pkg: muster.dev/muster/pkg, desc: the offered API stands alone}
         policy:

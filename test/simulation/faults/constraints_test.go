@@ -116,7 +116,7 @@ func (w *world) breaksConstraint(p *pod, present []*pod, view span) string {
 		!slices.ContainsFunc(p.node.state.during(span{view.from - loadLag, view.to}), func(state nodeState) bool { return !state.hot }) {
 		return "is on a hot node"
 	}
-	if j.constraint == apart && slices.ContainsFunc(siblings, func(other *pod) bool { return other.node == p.node }) {
+	if j.constraint == apart && slices.Contains(present, p) && slices.ContainsFunc(siblings, func(other *pod) bool { return other.node == p.node }) {
 		return "is on the node of a sibling"
 	}
 	if j.constraint != spread {

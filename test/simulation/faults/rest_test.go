@@ -71,6 +71,8 @@ func (w *world) judgeUse() {
 func (w *world) judgeWaiting() {
 	// A pod that started by reclaim is safe from some higher priorities, and other schedulers' pods cause back-off.
 	plain := !slices.ContainsFunc(w.pods, func(p *pod) bool { return p.job.foreign || p.eviction != nil && p.eviction.reclaim })
+	// Work that would fit a hot node evicts nothing.
+	plain = plain && !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.state.latest().hot })
 	for _, j := range filter(w.jobs, (*job).complete) {
 		path, sound := w.trees.latest().path(j.queue)
 		if !sound || len(path) > 0 && path[0].strict && count(w.jobs, func(other *job) bool { return other.queue == j.queue && other.complete() }) > 1 {
