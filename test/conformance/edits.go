@@ -18,6 +18,8 @@ var edits = []edit{
 	{"cmd/kube-scheduler/app/testing/testserver.go", "app.Setup(", "swap.Setup("},
 	// This is the time that an API server has to start. Several that start at once on few cores need more.
 	{serverFile, "10*time.Second", "2*time.Minute"},
+	// Each API server would leave a file in /tmp.
+	{serverFile, `os.CreateTemp("/tmp",`, "os.CreateTemp(certDir,"},
 	// Hundreds of API servers are started, and half of each start would go on keys and on OpenAPI, which no test reads.
 	{serverFile, "utils.NewPrivateKey()", "swap.SigningKey()"},
 	{serverFile, "opts.Complete(ctx)", "swap.ReuseCertificate(opts).Complete(ctx)"},

@@ -30,7 +30,7 @@ func main() {
 	flag.BoolVar(&opts.slow, "slow", false, "also run the tests that the list has under failsSlowly")
 	flag.BoolVar(&opts.kubeScheduler, "kube-scheduler", false, "test the unchanged kube-scheduler, and expect no failure")
 	flag.IntVar(&opts.jobs, "jobs", min(jobsPerCore*runtime.GOMAXPROCS(0), mostJobs), "test functions to run at once")
-	flag.DurationVar(&opts.timeout, "timeout", 30*time.Minute, "the longest that one test function may take; -slow makes it ten times as long")
+	flag.DurationVar(&opts.timeout, "timeout", time.Hour, "the longest that one test function may take; -slow makes it four times as long")
 	flag.Usage = func() {
 		fmt.Fprintf(os.Stderr, "Usage: conformance [flags] [suites]\nA suite is a folder in Kubernetes' %s, or %s for that folder itself.\n", suitesRoot, rootSuite)
 		flag.PrintDefaults()
@@ -77,7 +77,7 @@ func run(ctx context.Context, opts options) error {
 	}
 
 	if opts.slow {
-		opts.timeout *= 10
+		opts.timeout *= 4
 	}
 	fmt.Printf("Running %d test functions, %d at once.\n", len(p.functions), opts.jobs)
 	sum := runAll(ctx, runner{kubeScheduler: opts.kubeScheduler, timeout: opts.timeout, logDir: logDir, skip: p.leftOut}, p, opts.jobs)

@@ -13,7 +13,7 @@ func tinyKubernetes(util string) fstest.MapFS {
 	return fstest.MapFS{
 		utilFile: {Data: []byte("package util\n" + util)},
 		"cmd/kube-scheduler/app/testing/testserver.go": {Data: []byte("package testing\nvar _ = app.Setup()")},
-		serverFile:                    {Data: []byte("package framework\nvar _ = f(10*time.Second, utils.NewPrivateKey(), opts.Complete(ctx), kubeAPIServerConfig.Complete())")},
+		serverFile:                    {Data: []byte("package framework\nvar _ = f(10*time.Second, os.CreateTemp(\"/tmp\", key), utils.NewPrivateKey(), opts.Complete(ctx), kubeAPIServerConfig.Complete())")},
 		suitesRoot + "/a_test.go":     {Data: []byte("func TestMain(m *testing.M) {}\nfunc TestA(t *testing.T) {}")},
 		suitesRoot + "/x/y/b_test.go": {Data: []byte("import \"k8s.io/kubernetes/test/integration/util\"\nfunc TestB(t *testing.T) {}")},
 	}
