@@ -20,9 +20,10 @@ import (
 func newCluster(b *testing.B, nodes, queues int) *fixture.Cluster {
 	c := fixture.New(b, fixture.Options{})
 	for i := range nodes {
-		c.Node(fmt.Sprint("n", i), with.GPUs(8), with.CPU("64"))
+		c.Node(fmt.Sprint("n", i), with.GPUs(8), with.CPU("64"), with.Label(v1.LabelTopologyZone, zoneOf(i)))
 	}
 	for i := range queues {
+		c.Service(fmt.Sprint("web", i))
 		c.Queue(fmt.Sprint("org", i/20))
 		c.Queue(fmt.Sprint("team", i), with.Parent(fmt.Sprint("org", i/20)), with.Limit(1<<20))
 	}
@@ -81,6 +82,12 @@ func BenchmarkGrowth(b *testing.B) {
 		}
 		measure("pods in queues", 15000*scale, func(i int) []with.PodOption {
 			return []with.PodOption{with.GPUs(1), with.Label("muster.dev/queue", fmt.Sprint("team", i%queues))}
+		})
+		measure("replicas of services", 6000*scale, func(i int) []with.PodOption {
+			return []with.PodOption{with.App(fmt.Sprint("web", i/30))}
+		})
+		measure("no two alike", 6000*scale, func(i int) []with.PodOption {
+			return []with.PodOption{with.GPUs(1), with.CPU(fmt.Sprint(100+i%3000, "m")), with.Memory(fmt.Sprint(1+i/3000, "Mi"))}
 		})
 		measure("one gang", 1000*scale, func(int) []with.PodOption {
 			return []with.PodOption{with.GPUs(8), with.Gang("giant"), with.MinMember(1000 * scale)}

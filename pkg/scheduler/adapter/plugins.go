@@ -84,7 +84,7 @@ func TraitsOf(profile framework.Framework, configured []schedulerconfig.PluginCo
 	claims := profile.SharedInformerFactory().Core().V1().PersistentVolumeClaims().Lister()
 	traits := placement.Traits{LocalFilters: localFilters.Clone(), LocalScorers: localScorers.Clone(), ScaledScorers: scaledScorers,
 		ClaimScorers: claimScorers, KnownPreFilters: knownPreFilters.Clone(), ShapeOf: ShapeOf, SizelessShapeOf: SizelessShapeOf,
-		IgnoreRequests: ignoreRequests.Clone(), RoomOnly: roomOnly.Clone(), SpreadsBySelectors: slices.ContainsFunc(configured, spreadsByDefault),
+		IgnoreRequests: ignoreRequests.Clone(), RoomOnly: roomOnly.Clone(),
 		VolumeFilters: volumeFilters, HasBoundClaims: func(pod *v1.Pod) bool { return hasBoundClaims(claims, pod) },
 		Time: func(point string) func() {
 			start := time.Now()
@@ -113,15 +113,10 @@ func TraitsOf(profile framework.Framework, configured []schedulerconfig.PluginCo
 			traits.LocalScorers.Insert(plugin.Name())
 		}
 	}
+	spread := spreadArgs(configured)
+	traits.SpreadsBySelectors = spread != nil && slices.ContainsFunc(spread.DefaultConstraints, isHard)
+	traits.SoftSpreading = softSpreading(profile, spread, plugins)
 	return traits
-}
-
-// spreadsByDefault reports whether these are PodTopologySpread's arguments, with a hard default constraint.
-func spreadsByDefault(configured schedulerconfig.PluginConfig) bool {
-	args, ok := configured.Args.(*schedulerconfig.PodTopologySpreadArgs)
-	return ok && slices.ContainsFunc(args.DefaultConstraints, func(constraint v1.TopologySpreadConstraint) bool {
-		return constraint.WhenUnsatisfiable == v1.DoNotSchedule
-	})
 }
 
 func pluginNames(set schedulerconfig.PluginSet) []string {

@@ -20,6 +20,8 @@ const (
 // answers remembers what the local plugins said, for the shapes used last.
 type answers struct {
 	tables map[tableKey]*table
+	// selected has counts of pods, by a namespace and the text of a selector.
+	selected map[[2]string]*selectorCounts
 	// uses counts the uses of any table, and sweptAt is what it was at the last Sweep.
 	uses, sweptAt uint64
 }
@@ -76,7 +78,7 @@ func (c *Cluster) Sweep() {
 			kept[key] = table
 		}
 	}
-	a.tables, a.sweptAt = kept, a.uses
+	a.tables, a.selected, a.sweptAt = kept, nil, a.uses
 }
 
 func newTable() *table {

@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"context"
+
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 )
@@ -115,17 +117,12 @@ func (p *pass) best(probe *probe, ranking *ranking, nodes []*Node) (*Node, error
 	if probe.scoresAcrossNodes(false) {
 		ranking.table.scored = probe
 	}
-	profile, scores := probe.profile.Framework, make([]fwk.NodePluginScores, len(nodes))
-	scorers := &subset{CycleState: probe.state, skipScorers: probe.profile.plugins.Difference(probe.coupledScorers)}
-	for i, node := range nodes {
-		raw, status := profile.RunRawScorePlugins(p.ctx, scorers, probe.pod, node.Info)
-		if !status.IsSuccess() {
-			return nil, status.AsError()
-		}
-		scores[i] = fwk.NodePluginScores{Name: node.Name, RawScores: raw}
+	totals := make([]int64, len(nodes))
+	if probe.softSpread != nil {
+		totals = p.spreadScores(probe, nodes)
 	}
-	if status := profile.NormalizeScores(p.ctx, scorers, probe.pod, scores); !status.IsSuccess() {
-		return nil, status.AsError()
+	if err := probe.addCoupledScores(p.ctx, nodes, totals); err != nil {
+		return nil, err
 	}
 	var extra map[string]int64
 	if len(probe.extenders) > 0 {
@@ -133,12 +130,35 @@ func (p *pass) best(probe *probe, ranking *ranking, nodes []*Node) (*Node, error
 	}
 	best := 0
 	for i, node := range nodes {
-		scores[i].TotalScore += ranking.table.at(node).total(ranking.bonus) + extra[node.Name]
-		if scores[i].TotalScore > scores[best].TotalScore {
+		totals[i] += ranking.table.at(node).total(ranking.bonus) + extra[node.Name]
+		if totals[i] > totals[best] {
 			best = i
 		}
 	}
 	return nodes[best], nil
+}
+
+// addCoupledScores adds what the scorers that look across nodes say of each.
+func (p *probe) addCoupledScores(ctx context.Context, nodes []*Node, totals []int64) error {
+	if p.coupledScorers.Len() == 0 {
+		return nil
+	}
+	profile, scores := p.profile.Framework, make([]fwk.NodePluginScores, len(nodes))
+	scorers := &subset{CycleState: p.state, skipScorers: p.profile.plugins.Difference(p.coupledScorers)}
+	for i, node := range nodes {
+		raw, status := profile.RunRawScorePlugins(ctx, scorers, p.pod, node.Info)
+		if !status.IsSuccess() {
+			return status.AsError()
+		}
+		scores[i] = fwk.NodePluginScores{Name: node.Name, RawScores: raw}
+	}
+	if status := profile.NormalizeScores(ctx, scorers, p.pod, scores); !status.IsSuccess() {
+		return status.AsError()
+	}
+	for i := range totals {
+		totals[i] += scores[i].TotalScore
+	}
+	return nil
 }
 
 func infos(nodes []*Node) []fwk.NodeInfo {

@@ -41,6 +41,8 @@ type probe struct {
 	preScored bool
 	// coupledScorers are the scorers that are not local and have a say. It needs preScore.
 	coupledScorers sets.Set[string]
+	// softSpread, if not nil, stands in for one more of them. It needs preScore too.
+	softSpread *softSpread
 }
 
 // subset is a cycle's state for running only some plugins.
@@ -121,7 +123,11 @@ func (p *probe) preScore(ctx context.Context, sample []*Node) error {
 
 // preScoreAll prepares every scorer for these candidates.
 func (p *probe) preScoreAll(ctx context.Context, candidates []*Node) error {
-	if status := p.profile.Framework.RunPreScorePlugins(ctx, p.state, p.pod, infos(candidates)); !status.IsSuccess() {
+	preScore := p.profile.Framework.RunPreScorePlugins
+	if spreading := p.profile.SoftSpreading; spreading != nil {
+		preScore, p.softSpread = spreading.PreScoreOthers, spreading.softSpreadOf(p.pod)
+	}
+	if status := preScore(ctx, p.state, p.pod, infos(candidates)); !status.IsSuccess() {
 		return status.AsError()
 	}
 	skipped := p.state.GetSkipScorePlugins()
@@ -138,11 +144,11 @@ func (p *probe) preScoreAll(ctx context.Context, candidates []*Node) error {
 // scoresAcrossNodes reports whether a scorer that is not local has a say. In a
 // gang, the spreading that nobody asked for does not: it would cost the fast path.
 func (p *probe) scoresAcrossNodes(inGang bool) bool {
-	count := p.coupledScorers.Len()
-	if inGang && len(p.pod.Spec.TopologySpreadConstraints) == 0 && p.coupledScorers.Has(names.PodTopologySpread) {
-		count--
+	others, spreads := p.coupledScorers.Len(), p.softSpread != nil
+	if p.coupledScorers.Has(names.PodTopologySpread) {
+		others, spreads = others-1, true
 	}
-	return count > 0
+	return others > 0 || spreads && (!inGang || len(p.pod.Spec.TopologySpreadConstraints) > 0)
 }
 
 // filterVolumes runs the filters for the pod's bound volumes.

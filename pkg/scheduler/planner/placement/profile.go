@@ -30,6 +30,8 @@ type Traits struct {
 	HasBoundClaims func(*v1.Pod) bool
 	// SpreadsBySelectors means that hard spread constraints apply by default, to the pods that any Service selects.
 	SpreadsBySelectors bool
+	// SoftSpreading is nil if PodTopologySpread must score for itself, or does not score.
+	SoftSpreading *SoftSpreading
 	// KnownPreFilters treat pods of one shape alike, apart from their labels, volumes and claims.
 	KnownPreFilters sets.Set[string]
 	// ShapeOf is the same for pods that every local plugin treats alike.

@@ -41,7 +41,7 @@ func (p *probe) spreadConstraints() (rules []SpreadRule) {
 	if !p.profile.coupledFilters.Has(names.PodTopologySpread) {
 		return nil
 	}
-	pod, affinity := p.member.Pod(), nodeaffinity.GetRequiredNodeAffinity(p.pod)
+	pod := p.member.Pod()
 	hard := slices.DeleteFunc(slices.Clone(pod.Spec.TopologySpreadConstraints), func(c v1.TopologySpreadConstraint) bool { return !isHard(c) })
 	for _, constraint := range hard {
 		selector := selectorOf(constraint, pod)
@@ -49,26 +49,36 @@ func (p *probe) spreadConstraints() (rules []SpreadRule) {
 		if selector.Matches(labels.Set(pod.Labels)) {
 			rule.Slack--
 		}
-		rule.Counts = func(info fwk.PodInfo) bool {
-			other := info.GetPod()
-			return !selector.Empty() && other.DeletionTimestamp == nil && other.Namespace == pod.Namespace && selector.Matches(labels.Set(other.Labels))
-		}
-		rule.Covers = func(node *Node) bool {
-			if slices.ContainsFunc(hard, func(c v1.TopologySpreadConstraint) bool { return !labels.Set(node.Labels()).Has(c.TopologyKey) }) {
-				return false
-			}
-			if matches, _ := affinity.Match(node.Info.Node()); !matches && ptr.Deref(constraint.NodeAffinityPolicy, "") != v1.NodeInclusionPolicyIgnore {
-				return false
-			}
-			if ptr.Deref(constraint.NodeTaintsPolicy, "") != v1.NodeInclusionPolicyHonor {
-				return true
-			}
-			_, tainted := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), node.Info.Node().Spec.Taints, p.pod.Spec.Tolerations, helper.DoNotScheduleTaintsFilterFunc(), true)
-			return !tainted
-		}
+		included := includedBy(constraint, p.pod)
+		rule.Counts = func(info fwk.PodInfo) bool { return spreadsWith(info.GetPod(), pod.Namespace, selector) }
+		rule.Covers = func(node *Node) bool { return hasKeys(node, hard) && included(node) }
 		rules = append(rules, rule)
 	}
 	return rules
+}
+
+// spreadsWith reports whether a constraint with this selector counts the pod.
+func spreadsWith(pod *v1.Pod, namespace string, selector labels.Selector) bool {
+	return pod.Namespace == namespace && pod.DeletionTimestamp == nil && !selector.Empty() && selector.Matches(labels.Set(pod.Labels))
+}
+
+func hasKeys(node *Node, constraints []v1.TopologySpreadConstraint) bool {
+	return !slices.ContainsFunc(constraints, func(c v1.TopologySpreadConstraint) bool { return !labels.Set(node.Labels()).Has(c.TopologyKey) })
+}
+
+// includedBy returns whether the constraint's policies for affinity and taints let a node's pods count.
+func includedBy(constraint v1.TopologySpreadConstraint, pod *v1.Pod) func(*Node) bool {
+	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
+	return func(node *Node) bool {
+		if matches, _ := affinity.Match(node.Info.Node()); !matches && ptr.Deref(constraint.NodeAffinityPolicy, "") != v1.NodeInclusionPolicyIgnore {
+			return false
+		}
+		if ptr.Deref(constraint.NodeTaintsPolicy, "") != v1.NodeInclusionPolicyHonor {
+			return true
+		}
+		_, tainted := corev1helpers.FindMatchingUntoleratedTaint(klog.Background(), node.Info.Node().Spec.Taints, pod.Spec.Tolerations, helper.DoNotScheduleTaintsFilterFunc(), true)
+		return !tainted
+	}
 }
 
 func selectorOf(constraint v1.TopologySpreadConstraint, pod *v1.Pod) labels.Selector {

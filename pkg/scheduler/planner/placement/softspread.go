@@ -1,0 +1,150 @@
+package placement
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+)
+
+// rememberedSelectors bounds how many selectors keep their counts.
+const rememberedSelectors = 4096
+
+// SoftSpreading is what placement needs to score soft spread constraints in place of PodTopologySpread.
+type SoftSpreading struct {
+	// Defaults apply to a pod with no constraint of its own, and count the pods of DefaultSelector.
+	Defaults        []v1.TopologySpreadConstraint
+	DefaultSelector func(*v1.Pod) labels.Selector
+	// System marks Kubernetes' built-in defaults, which also score a node that lacks one of their keys.
+	System bool
+	// PreScoreOthers prepares the profile's other scorers, and marks PodTopologySpread as skipped.
+	PreScoreOthers func(context.Context, fwk.CycleState, *v1.Pod, []fwk.NodeInfo) *fwk.Status
+}
+
+// softSpread gives PodTopologySpread's scores for one pod. The plugin reads every
+// pod in the cluster each time, where this keeps its counts until a node changes.
+type softSpread struct {
+	pod         *v1.Pod
+	constraints []v1.TopologySpreadConstraint
+	selectors   []labels.Selector
+	needsKeys   bool
+}
+
+// softSpreadOf returns nil if the pod has no soft constraint.
+func (d *SoftSpreading) softSpreadOf(pod *v1.Pod) *softSpread {
+	own := pod.Spec.TopologySpreadConstraints
+	s := &softSpread{pod: pod, constraints: slices.DeleteFunc(slices.Clone(own), isHard), needsKeys: len(own) > 0 || !d.System}
+	for _, constraint := range s.constraints {
+		s.selectors = append(s.selectors, selectorOf(constraint, pod))
+	}
+	if len(own) == 0 && len(d.Defaults) > 0 {
+		if selector := d.DefaultSelector(pod); !selector.Empty() {
+			s.constraints, s.selectors = d.Defaults, slices.Repeat([]labels.Selector{selector}, len(d.Defaults))
+		}
+	}
+	if len(s.constraints) == 0 {
+		return nil
+	}
+	return s
+}
+
+func (s *softSpread) scores(node *Node) bool { return !s.needsKeys || hasKeys(node, s.constraints) }
+
+// spreadScores returns the weighted score of each candidate. The least crowded gets the highest.
+func (c *Cluster) spreadScores(p *probe, candidates []*Node) []int64 {
+	s := p.softSpread
+	scored := slices.DeleteFunc(slices.Clone(candidates), func(node *Node) bool { return !s.scores(node) })
+	scores := make([]int64, len(candidates))
+	if len(scored) == 0 {
+		return scores
+	}
+	crowding := make([]float64, len(scored))
+	for i := range s.constraints {
+		c.addCrowding(s, i, scored, crowding)
+	}
+	least, most := int64(math.Round(slices.Min(crowding))), int64(math.Round(slices.Max(crowding)))
+	next := 0
+	for i, node := range candidates {
+		if next == len(scored) || scored[next] != node {
+			continue
+		}
+		scores[i] = fwk.MaxScore
+		if most > 0 {
+			scores[i] = fwk.MaxScore * (most + least - int64(math.Round(crowding[next]))) / most
+		}
+		scores[i] *= p.profile.weights[names.PodTopologySpread]
+		next++
+	}
+	return scores
+}
+
+// addCrowding adds one constraint's part for each node. A pod weighs more where there are more domains to choose from.
+func (c *Cluster) addCrowding(s *softSpread, index int, nodes []*Node, crowding []float64) {
+	constraint := s.constraints[index]
+	key, onNode := constraint.TopologyKey, c.selected(s.pod.Namespace, s.selectors[index])
+	domains, inDomain := len(nodes), map[string]int{}
+	if key != v1.LabelHostname {
+		for _, node := range nodes {
+			inDomain[node.Labels()[key]] = 0
+		}
+		domains = len(inDomain)
+		included := includedBy(constraint, s.pod)
+		for node, pods := range onNode {
+			if s.scores(node) && included(node) {
+				inDomain[node.Labels()[key]] += pods
+			}
+		}
+	}
+	weight := math.Log(float64(domains + 2))
+	for i, node := range nodes {
+		domain, labelled := node.Labels()[key]
+		if !labelled {
+			continue
+		}
+		pods := inDomain[domain]
+		if key == v1.LabelHostname {
+			pods = onNode[node]
+		}
+		crowding[i] += float64(pods)*weight + float64(constraint.MaxSkew-1)
+	}
+}
+
+// selectorCounts has the nodes with pods that one selector matches, as of a place in the journal.
+type selectorCounts struct {
+	epoch, seen int
+	onNode      map[*Node]int
+}
+
+// selected counts the pods that a spread constraint's selector matches, by node. Do not change the map.
+func (c *Cluster) selected(namespace string, selector labels.Selector) map[*Node]int {
+	// Neither the selector of everything nor that of nothing has a text, and neither counts a pod.
+	text := selector.String()
+	if text == "" {
+		return nil
+	}
+	key := [2]string{namespace, text}
+	counts, stale := c.answers.selected[key], c.nodes
+	if counts == nil || counts.epoch != c.journal.epoch || len(c.journal.changed)-counts.seen > len(c.nodes) {
+		if c.answers.selected == nil || len(c.answers.selected) >= rememberedSelectors {
+			c.answers.selected = map[[2]string]*selectorCounts{}
+		}
+		counts = &selectorCounts{epoch: c.journal.epoch, onNode: map[*Node]int{}}
+		c.answers.selected[key] = counts
+	} else {
+		stale = c.journal.changed[counts.seen:]
+	}
+	counts.seen = len(c.journal.changed)
+	for _, node := range stale {
+		delete(counts.onNode, node)
+		for _, pod := range node.Info.Pods {
+			if spreadsWith(pod.GetPod(), namespace, selector) && !node.Holds(pod) {
+				counts.onNode[node]++
+			}
+		}
+	}
+	return counts.onNode
+}
