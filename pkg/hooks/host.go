@@ -51,7 +51,7 @@ type IgnoresRequests interface {
 }
 
 // RoomOnly marks an extension.NodeLocal plugin that reads nothing of a node but its resources, its
-// number of pods and its taints. Nodes that are alike in those share its answers.
+// number of pods and its taints. Nodes that are alike in those share its answers. It must not be a filter.
 type RoomOnly interface {
 	ReadsOnlyRoom()
 }

@@ -10,19 +10,31 @@ type Heap[T any] struct {
 	Moved func(item T, index int)
 
 	items []T
+	// unordered means that Take has left the order to the next call that needs it.
+	unordered bool
 }
 
 // Reset makes items the content, in linear time. It does not call Moved for items that stay in place.
 func (h *Heap[T]) Reset(items []T) {
-	h.items = items
-	heap.Init(sorter[T]{h})
+	h.items, h.unordered = items, true
+	h.order()
+}
+
+func (h *Heap[T]) order() {
+	if h.unordered {
+		h.unordered = false
+		heap.Init(sorter[T]{h})
+	}
 }
 
 // Len returns the number of items.
 func (h *Heap[T]) Len() int { return len(h.items) }
 
 // Top returns the least item of a heap that is not empty.
-func (h *Heap[T]) Top() T { return h.items[0] }
+func (h *Heap[T]) Top() T {
+	h.order()
+	return h.items[0]
+}
 
 // Push adds an item.
 func (h *Heap[T]) Push(item T) {
@@ -32,17 +44,28 @@ func (h *Heap[T]) Push(item T) {
 }
 
 // Pop removes and returns the least item.
-func (h *Heap[T]) Pop() T { return h.Remove(0) }
+func (h *Heap[T]) Pop() T {
+	h.order()
+	return h.Remove(0)
+}
 
 // Remove removes and returns the item at an index.
 func (h *Heap[T]) Remove(index int) T {
+	unordered := h.unordered
+	item := h.Take(index)
+	h.unordered = unordered
+	if index < len(h.items) {
+		heap.Fix(sorter[T]{h}, index)
+	}
+	return item
+}
+
+// Take is Remove in constant time, for drawing many items at random. The next Top or Pop then takes linear time.
+func (h *Heap[T]) Take(index int) T {
 	item, last := h.items[index], len(h.items)-1
 	sorter[T]{h}.Swap(index, last)
 	clear(h.items[last:])
-	h.items = h.items[:last]
-	if index < last {
-		heap.Fix(sorter[T]{h}, index)
-	}
+	h.items, h.unordered = h.items[:last], true
 	h.moved(item, -1)
 	return item
 }

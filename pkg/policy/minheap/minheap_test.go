@@ -32,11 +32,15 @@ func TestMovedTellsWhereToRemove(t *testing.T) {
 				h.Push(present[len(present)-1])
 			} else if len(present) > 0 {
 				at := -value % len(present)
-				require.Same(t, present[at], h.Remove(present[at].index))
+				remove := rapid.SampledFrom([]func(int) *item{h.Remove, h.Take}).Draw(t, "remove")
+				require.Same(t, present[at], remove(present[at].index))
 				require.Equal(t, -1, present[at].index)
 				present = slices.Delete(present, at, at+1)
 			}
 			require.Equal(t, len(present), h.Len())
+			if rapid.Bool().Draw(t, "go on without a look") {
+				continue
+			}
 			for _, other := range present {
 				require.LessOrEqual(t, h.Top().value, other.value)
 			}

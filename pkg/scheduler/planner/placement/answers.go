@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
@@ -13,6 +14,7 @@ const (
 	// rememberedAnswers bounds the memory of all tables together, at 32 bytes an answer.
 	rememberedAnswers = 1 << 20
 	fewestTables      = 16
+	rememberedShapes  = 1 << 14
 	// parallelFrom is the number of stale nodes that is worth several goroutines.
 	parallelFrom = 64
 )
@@ -24,6 +26,9 @@ type answers struct {
 	selected map[[2]string]*selectorCounts
 	// uses counts the uses of any table, and sweptAt is what it was at the last Sweep.
 	uses, sweptAt uint64
+	// A shape that comes only once keeps its table until the next new shape. seen has those that have come before.
+	seen     sets.Set[tableKey]
+	newcomer *tableKey
 }
 
 type tableKey struct {
@@ -101,11 +106,14 @@ func (c *Cluster) table(key tableKey) *table {
 		if a.tables == nil {
 			a.tables = map[tableKey]*table{}
 		}
+		a.noteArrival(key)
 		for len(a.tables) >= max(fewestTables, min(1024, rememberedAnswers/(len(c.nodes)+1))) {
 			a.dropOldest()
 		}
 		found = newTable()
 		a.tables[key] = found
+	} else if a.newcomer != nil && *a.newcomer == key {
+		a.newcomer = nil
 	}
 	if found.bestNodeTree != nil && found.bestNodeTree.epoch != c.journal.epoch {
 		found.bestNodeTree = nil
@@ -116,6 +124,20 @@ func (c *Cluster) table(key tableKey) *table {
 		found.byPosition = append(found.byPosition, make([]answer, missing)...)
 	}
 	return found
+}
+
+func (a *answers) noteArrival(key tableKey) {
+	if key.sizeless || a.seen.Has(key) {
+		return
+	}
+	if a.newcomer != nil {
+		delete(a.tables, *a.newcomer)
+	}
+	if a.seen == nil || len(a.seen) >= rememberedShapes {
+		a.seen = sets.New[tableKey]()
+	}
+	a.seen.Insert(key)
+	a.newcomer = &key
 }
 
 func (a *answers) dropOldest() {
@@ -142,6 +164,9 @@ func (t *table) at(node *Node) *answer {
 func (t *table) refusalAt(node *Node) *fwk.Status { return t.refusals[t.at(node).refusal] }
 
 func (t *table) stale(nodes []*Node) (stale []*Node) {
+	if !slices.ContainsFunc(nodes, func(node *Node) bool { return t.at(node).version == node.version }) {
+		return nodes
+	}
 	for _, node := range nodes {
 		if t.at(node).version != node.version {
 			stale = append(stale, node)

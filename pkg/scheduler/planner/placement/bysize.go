@@ -41,17 +41,8 @@ func (c *Cluster) compose(ctx context.Context, t *table, p *probe, nodes []*Node
 	}
 	shared.store(stale, fresh)
 
-	var samples []*Node
-	sampleOf, positions := make([]int, len(nodes)), map[room]int{}
-	for i, node := range nodes {
-		position, known := positions[node.room()]
-		if !known {
-			position = len(samples)
-			positions[node.room()], samples = position, append(samples, node)
-		}
-		sampleOf[i] = position
-	}
-	byRoom, err := t.ask(ctx, p, p.localAmong(profile.RoomOnly), samples)
+	rooms, roomOf := classify(nodes, (*Node).room)
+	byRoom, err := t.askRooms(ctx, p, rooms)
 	if err != nil {
 		return nil, err
 	}
@@ -63,18 +54,77 @@ func (c *Cluster) compose(ctx context.Context, t *table, p *probe, nodes []*Node
 		}
 	}
 
-	answers, adopted := make([]answer, len(nodes)), map[[2]int32]answer{}
+	kinds, kindOf := classify(nodes, func(node *Node) [2]int32 { return [2]int32{shared.at(node).refusal, shared.at(node).scaled} })
+	adopted := make([]answer, len(kinds))
+	for i, node := range kinds {
+		adopted[i] = t.adopt(profile, shared, *shared.at(node))
+	}
+	answers := make([]answer, len(nodes))
 	for i, node := range nodes {
-		common := *shared.at(node)
-		own, known := adopted[[2]int32{common.refusal, common.scaled}]
-		if !known {
-			own = t.adopt(profile, shared, common)
-			adopted[[2]int32{common.refusal, common.scaled}] = own
-		}
-		own.score = common.score
-		answers[i] = t.merge(profile, own, byRoom[sampleOf[i]])
+		own := adopted[kindOf[i]]
+		own.score = shared.at(node).score
+		answers[i] = t.merge(profile, own, byRoom[roomOf[i]])
 		if byNode != nil {
 			answers[i] = t.merge(profile, answers[i], byNode[i])
+		}
+	}
+	return answers, nil
+}
+
+// classify returns the first node for each key, and the index there for every node.
+func classify[Key comparable](nodes []*Node, keyOf func(*Node) Key) (firsts []*Node, classOf []int32) {
+	classOf = make([]int32, len(nodes))
+	classes, last, class := map[Key]int32{}, *new(Key), int32(0)
+	for i, node := range nodes {
+		if key := keyOf(node); i == 0 || key != last {
+			var known bool
+			if class, known = classes[key]; !known {
+				class, firsts = int32(len(firsts)), append(firsts, node)
+				classes[key] = class
+			}
+			last = key
+		}
+		classOf[i] = class
+	}
+	return firsts, classOf
+}
+
+// askRooms runs the RoomOnly plugins. Their filter's reasons name the resources that a node lacks, and
+// no amount. So its refusal of one node serves for all that lack the same, as most in a busy cluster do.
+func (t *table) askRooms(ctx context.Context, p *probe, nodes []*Node) ([]answer, error) {
+	plugins, resources := p.localAmong(p.profile.RoomOnly), p.member.Requests.Names()
+	lacks := make([]byte, len(resources))
+	firsts, lackOf := classify(nodes, func(node *Node) string {
+		for i, name := range resources {
+			switch request := p.member.Requests[name]; {
+			case request > node.Allocatable(name):
+				lacks[i] = 'a'
+			case request > node.Free(name):
+				lacks[i] = 'f'
+			default:
+				lacks[i] = '-'
+			}
+		}
+		return string(lacks)
+	})
+	byLack, err := t.ask(ctx, p, plugins, firsts)
+	if err != nil {
+		return nil, err
+	}
+	var open []*Node
+	for i, node := range nodes {
+		if byLack[lackOf[i]].refusal == 0 {
+			open = append(open, node)
+		}
+	}
+	asked, err := t.ask(ctx, p, plugins, open)
+	if err != nil {
+		return nil, err
+	}
+	answers := make([]answer, len(nodes))
+	for i := range nodes {
+		if answers[i] = byLack[lackOf[i]]; answers[i].refusal == 0 {
+			answers[i], asked = asked[0], asked[1:]
 		}
 	}
 	return answers, nil

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -50,6 +51,9 @@ type Node struct {
 	// knownRoom holds for roomVersion.
 	knownRoom   room
 	roomVersion uint64
+	// knownDomains are labels that were looked up in labelsOf.
+	knownDomains []nodeDomain
+	labelsOf     *v1.Node
 }
 
 // NewCluster returns a view of the snapshot that charges trials to quotas.

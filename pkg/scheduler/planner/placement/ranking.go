@@ -123,7 +123,7 @@ func (r *ranking) sample(pick func(count int) int) *Node {
 	if r.others.Len() == 0 {
 		return nil
 	}
-	return r.others.Remove(pick(r.others.Len())).node
+	return r.others.Take(pick(r.others.Len())).node
 }
 
 func (r *ranking) sort() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"unique"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -85,32 +86,45 @@ func (c *Cluster) spreadScores(p *probe, candidates []*Node) []int64 {
 // addCrowding adds one constraint's part for each node. A pod weighs more where there are more domains to choose from.
 func (c *Cluster) addCrowding(s *softSpread, index int, nodes []*Node, crowding []float64) {
 	constraint := s.constraints[index]
-	key, onNode := constraint.TopologyKey, c.selected(s.pod.Namespace, s.selectors[index])
-	domains, inDomain := len(nodes), map[string]int{}
-	if key != v1.LabelHostname {
-		for _, node := range nodes {
-			inDomain[node.Labels()[key]] = 0
-		}
-		domains = len(inDomain)
-		included := includedBy(constraint, s.pod)
-		for node, pods := range onNode {
+	key, onNode := unique.Make(constraint.TopologyKey), c.selected(s.pod.Namespace, s.selectors[index])
+	pods, domains := func(i int) int { return onNode[nodes[i]] }, len(nodes)
+	if constraint.TopologyKey != v1.LabelHostname {
+		included, inDomain := includedBy(constraint, s.pod), map[unique.Handle[string]]int{}
+		for node, count := range onNode {
 			if s.scores(node) && included(node) {
-				inDomain[node.Labels()[key]] += pods
+				inDomain[node.domain(key).value] += count
 			}
 		}
+		firsts, _ := classify(nodes, func(node *Node) unique.Handle[string] { return node.domain(key).value })
+		pods, domains = func(i int) int { return inDomain[nodes[i].domain(key).value] }, len(firsts)
 	}
 	weight := math.Log(float64(domains + 2))
 	for i, node := range nodes {
-		domain, labelled := node.Labels()[key]
-		if !labelled {
-			continue
+		if node.domain(key).labelled {
+			crowding[i] += float64(pods(i))*weight + float64(constraint.MaxSkew-1)
 		}
-		pods := inDomain[domain]
-		if key == v1.LabelHostname {
-			pods = onNode[node]
-		}
-		crowding[i] += float64(pods)*weight + float64(constraint.MaxSkew-1)
 	}
+}
+
+type nodeDomain struct {
+	key, value unique.Handle[string]
+	labelled   bool
+}
+
+// domain looks up a label faster than the node's own map does, for the last few keys.
+func (n *Node) domain(key unique.Handle[string]) nodeDomain {
+	const rememberedKeys = 8
+	if object := n.Info.Node(); object != n.labelsOf || len(n.knownDomains) > rememberedKeys {
+		n.knownDomains, n.labelsOf = nil, object
+	}
+	for _, known := range n.knownDomains {
+		if known.key == key {
+			return known
+		}
+	}
+	value, labelled := n.Labels()[key.Value()]
+	n.knownDomains = append(slices.Clip(n.knownDomains), nodeDomain{key: key, value: unique.Make(value), labelled: labelled})
+	return n.knownDomains[len(n.knownDomains)-1]
 }
 
 // selectorCounts has the nodes with pods that one selector matches, as of a place in the journal.
