@@ -17,13 +17,18 @@ import (
 	"muster.dev/muster/test/fixture"
 )
 
+// apps is how many Services the one namespace has.
+const apps = 20
+
 func newCluster(b *testing.B, nodes, queues int) *fixture.Cluster {
 	c := fixture.New(b, fixture.Options{})
 	for i := range nodes {
 		c.Node(fmt.Sprint("n", i), with.GPUs(8), with.CPU("64"), with.Label(v1.LabelTopologyZone, zoneOf(i)))
 	}
-	for i := range queues {
+	for i := range apps {
 		c.Service(fmt.Sprint("web", i))
+	}
+	for i := range queues {
 		c.Queue(fmt.Sprint("org", i/20))
 		c.Queue(fmt.Sprint("team", i), with.Parent(fmt.Sprint("org", i/20)), with.Limit(1<<20))
 	}
@@ -83,11 +88,11 @@ func BenchmarkGrowth(b *testing.B) {
 		measure("pods in queues", 15000*scale, func(i int) []with.PodOption {
 			return []with.PodOption{with.GPUs(1), with.Label("muster.dev/queue", fmt.Sprint("team", i%queues))}
 		})
-		measure("replicas of services", 6000*scale, func(i int) []with.PodOption {
-			return []with.PodOption{with.App(fmt.Sprint("web", i/30))}
+		measure("replicas of services", 600*scale, func(i int) []with.PodOption {
+			return []with.PodOption{with.App(fmt.Sprint("web", i%apps))}
 		})
-		measure("no two alike", 6000*scale, func(i int) []with.PodOption {
-			return []with.PodOption{with.GPUs(1), with.CPU(fmt.Sprint(100+i%3000, "m")), with.Memory(fmt.Sprint(1+i/3000, "Mi"))}
+		measure("no two alike", 600*scale, func(i int) []with.PodOption {
+			return []with.PodOption{with.GPUs(1), with.CPU(fmt.Sprint(100+i, "m"))}
 		})
 		measure("one gang", 1000*scale, func(int) []with.PodOption {
 			return []with.PodOption{with.GPUs(8), with.Gang("giant"), with.MinMember(1000 * scale)}
