@@ -93,7 +93,7 @@ func (h *holds) spotsOf(places []placement.Place) []hold.Spot {
 	state, spots := h.scheduler.ledger, make([]hold.Spot, len(places))
 	for i, place := range places {
 		pod := state.Pod(place.Member.Pod().UID)
-		spots[i] = hold.Spot{Pod: pod, Info: place.Member.Info, Node: place.Node.Name, Room: hold.Room{Amounts: place.Member.Charge, Devices: state.AllocatedDevices(pod)}}
+		spots[i] = hold.Spot{Pod: pod, Info: place.Member.Info, Node: place.Node.Name, Room: hold.Room{Amounts: place.Member.Charge, Devices: state.Devices.Allocated(pod)}}
 	}
 	return spots
 }
@@ -101,7 +101,7 @@ func (h *holds) spotsOf(places []placement.Place) []hold.Spot {
 // spotOf returns the spot of one of the workload's candidates on a node.
 func (h *holds) spotOf(entry *pending.Entry, candidate int, node string) hold.Spot {
 	s, pod := h.scheduler, entry.Candidates[candidate]
-	return hold.Spot{Pod: pod, Info: s.planner.MemberOf(pod).Info, Node: node, Room: hold.Room{Amounts: entry.Charges[candidate], Devices: s.ledger.AllocatedDevices(pod)}}
+	return hold.Spot{Pod: pod, Info: s.planner.MemberOf(pod).Info, Node: node, Room: hold.Room{Amounts: entry.Charges[candidate], Devices: s.ledger.Devices.Allocated(pod)}}
 }
 
 // put starts a hold for a workload, in place of what it held.

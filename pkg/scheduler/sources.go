@@ -37,13 +37,13 @@ func watchSources(events observer, handle fwk.Handle, custom dynamic.Interface) 
 		err = errors.Join(err,
 			follow(s, informers.Resource().V1().DeviceClasses().Informer(),
 				func(class *resourceapi.DeviceClass) {
-					state.SetDeviceClass(class.Name, v1.ResourceName(ptr.Deref(class.Spec.ExtendedResourceName, "")))
+					state.Devices.SetClass(class.Name, v1.ResourceName(ptr.Deref(class.Spec.ExtendedResourceName, "")))
 				},
-				func(class *resourceapi.DeviceClass) { state.SetDeviceClass(class.Name, "") }),
+				func(class *resourceapi.DeviceClass) { state.Devices.SetClass(class.Name, "") }),
 			follow(s, informers.Resource().V1().ResourceClaims().Informer(),
-				func(claim *resourceapi.ResourceClaim) { state.SetClaim(claim, nil) },
+				func(claim *resourceapi.ResourceClaim) { state.Devices.SetClaim(claim, nil) },
 				func(claim *resourceapi.ResourceClaim) {
-					state.DeleteClaim(types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name})
+					state.Devices.DeleteClaim(types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name})
 				}))
 	}
 

@@ -37,20 +37,31 @@ import (
 type Cluster struct {
 	Client  kubernetes.Interface
 	Dynamic dynamic.Interface
-	// Sandbox has the kubeconfigs, and words that return an error for the test to look at.
-	Sandbox *sandbox.Cluster
+	tenant
 
-	t         *testing.T
-	scheduler *sandbox.Scheduler
-	started   sandbox.SchedulerOptions
-	metrics   *metricsserver.Server
-	probes    int
+	started sandbox.SchedulerOptions
+	metrics *metricsserver.Server
+	probes  int
+}
+
+// tenant makes objects, and acts as their owner.
+type tenant struct {
+	observer
 
 	mu sync.Mutex
 	// templates has the test's pods as they were before they were created.
 	templates    map[types.UID]*v1.Pod
 	controlled   []string
 	replacements int
+}
+
+// observer reads the cluster and waits for it, and changes nothing.
+type observer struct {
+	// Sandbox has the kubeconfigs, and words that return an error for the test to look at.
+	Sandbox *sandbox.Cluster
+
+	t         *testing.T
+	scheduler *sandbox.Scheduler
 }
 
 // Option changes the cluster that New starts.
@@ -80,7 +91,7 @@ func New(t *testing.T, options ...Option) *Cluster {
 	}
 	box, err := sandbox.Start(t.Context(), chosen)
 	require.NoError(t, err)
-	c := &Cluster{Client: box.Client, Dynamic: box.Dynamic, Sandbox: box, t: t, templates: map[types.UID]*v1.Pod{}}
+	c := &Cluster{Client: box.Client, Dynamic: box.Dynamic, tenant: tenant{observer: observer{Sandbox: box, t: t}, templates: map[types.UID]*v1.Pod{}}}
 	box.Kubelet.OnEvicted(c.replaceIfControlled)
 	t.Cleanup(func() {
 		if c.scheduler != nil {
@@ -95,7 +106,7 @@ func New(t *testing.T, options ...Option) *Cluster {
 	return c
 }
 
-func (c *Cluster) must(err error) {
+func (c *observer) must(err error) {
 	c.t.Helper()
 	require.NoError(c.t, err)
 }

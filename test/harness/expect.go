@@ -22,24 +22,24 @@ const (
 )
 
 // Until waits for something to hold.
-func (c *Cluster) Until(what string, holds func() bool) {
+func (c *observer) Until(what string, holds func() bool) {
 	c.t.Helper()
 	c.Within(Patience, what, holds)
 }
 
 // Within is Until with a limit of its own.
-func (c *Cluster) Within(limit time.Duration, what string, holds func() bool) {
+func (c *observer) Within(limit time.Duration, what string, holds func() bool) {
 	c.t.Helper()
 	c.poll(pollInterval, limit, what, holds)
 }
 
 // await is Until for the harness's own writes, which show within milliseconds.
-func (c *Cluster) await(what string, holds func() bool) {
+func (c *observer) await(what string, holds func() bool) {
 	c.t.Helper()
 	c.poll(2*time.Millisecond, Patience, what, holds)
 }
 
-func (c *Cluster) poll(interval, limit time.Duration, what string, holds func() bool) {
+func (c *observer) poll(interval, limit time.Duration, what string, holds func() bool) {
 	c.t.Helper()
 	for deadline := time.Now().Add(limit); !holds(); time.Sleep(interval) {
 		c.checkScheduler()
@@ -50,7 +50,7 @@ func (c *Cluster) poll(interval, limit time.Duration, what string, holds func() 
 }
 
 // Stays checks that something holds from now on, for that long.
-func (c *Cluster) Stays(duration time.Duration, what string, holds func() bool) {
+func (c *observer) Stays(duration time.Duration, what string, holds func() bool) {
 	c.t.Helper()
 	for start := time.Now(); time.Since(start) < duration; time.Sleep(pollInterval) {
 		c.checkScheduler()
@@ -60,7 +60,7 @@ func (c *Cluster) Stays(duration time.Duration, what string, holds func() bool) 
 	}
 }
 
-func (c *Cluster) checkScheduler() {
+func (c *observer) checkScheduler() {
 	c.t.Helper()
 	if c.scheduler != nil {
 		require.NoError(c.t, c.scheduler.Err(), "the scheduler failed")
@@ -68,20 +68,20 @@ func (c *Cluster) checkScheduler() {
 }
 
 // Binds waits until exactly that many pods of a prefix are placed.
-func (c *Cluster) Binds(prefix string, count int) {
+func (c *observer) Binds(prefix string, count int) {
 	c.t.Helper()
 	c.Until(fmt.Sprintf("%d of %q are placed", count, prefix), func() bool { return len(c.Placed(prefix)) == count })
 }
 
 // Waits waits until the scheduler has turned down the pods of a prefix, and checks that none is placed for a Moment.
-func (c *Cluster) Waits(prefix string) {
+func (c *observer) Waits(prefix string) {
 	c.t.Helper()
 	c.Says(prefix, "")
 	c.Stays(Moment, fmt.Sprintf("none of %q is placed", prefix), func() bool { return len(c.Placed(prefix)) == 0 })
 }
 
 // Evicts waits for that many evictions in all, and checks that no more follow for a Moment.
-func (c *Cluster) Evicts(count int) {
+func (c *observer) Evicts(count int) {
 	c.t.Helper()
 	what := fmt.Sprintf("exactly %d evictions", count)
 	c.Until(what, func() bool { return len(c.Evicted("")) >= count })
@@ -91,7 +91,7 @@ func (c *Cluster) Evicts(count int) {
 // Says waits until a prefix has unbound pods, and the reason and message of
 // each one's PodScheduled condition have all the words between them, in any case.
 // A gated pod's condition is the API server's, and counts only where the words ask for it.
-func (c *Cluster) Says(prefix, word string, more ...string) {
+func (c *observer) Says(prefix, word string, more ...string) {
 	c.t.Helper()
 	words := append([]string{word}, more...)
 	c.Until(fmt.Sprintf("the waiting pods of %q say %q", prefix, words), func() bool {
@@ -106,7 +106,7 @@ func (c *Cluster) Says(prefix, word string, more ...string) {
 
 // Reports waits for an event about an object of a prefix whose reason and
 // message have all the words between them, in any case.
-func (c *Cluster) Reports(prefix string, words ...string) {
+func (c *observer) Reports(prefix string, words ...string) {
 	c.t.Helper()
 	c.Until(fmt.Sprintf("an event about %q says %q", prefix, words), func() bool {
 		return slices.ContainsFunc(c.Events(prefix), func(event v1.Event) bool { return hasAll(event.Reason+" "+event.Message, words) })
@@ -114,7 +114,7 @@ func (c *Cluster) Reports(prefix string, words ...string) {
 }
 
 // Quiet waits until the scheduler has made no API write for that long.
-func (c *Cluster) Quiet(duration time.Duration) {
+func (c *observer) Quiet(duration time.Duration) {
 	c.t.Helper()
 	quiet := c.Sandbox.QuietFor(duration)
 	c.poll(duration/4, Patience+duration, fmt.Sprintf("the scheduler writes nothing for %s", duration), func() bool {

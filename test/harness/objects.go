@@ -19,25 +19,25 @@ import (
 )
 
 // Create creates objects of any kind, and their namespaces, and fills each with the answer.
-func (c *Cluster) Create(objects ...sandbox.Object) {
+func (c *tenant) Create(objects ...sandbox.Object) {
 	c.t.Helper()
 	c.must(c.Sandbox.Create(c.t.Context(), objects...))
 }
 
-func create[T sandbox.Object](c *Cluster, object T) T {
+func create[T sandbox.Object](c *tenant, object T) T {
 	c.t.Helper()
 	c.Create(object)
 	return object
 }
 
 // Refresh reads an object again, in place.
-func (c *Cluster) Refresh(object sandbox.Object) {
+func (c *tenant) Refresh(object sandbox.Object) {
 	c.t.Helper()
 	c.must(c.Sandbox.Get(c.t.Context(), object))
 }
 
 // Patch sends a JSON merge patch, and fills the object with the answer.
-func (c *Cluster) Patch(object sandbox.Object, patch string, subresource ...string) {
+func (c *tenant) Patch(object sandbox.Object, patch string, subresource ...string) {
 	c.t.Helper()
 	c.must(c.Sandbox.Send(object, func(resource dynamic.ResourceInterface, _ *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 		return resource.Patch(c.t.Context(), object.GetName(), types.MergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
@@ -45,7 +45,7 @@ func (c *Cluster) Patch(object sandbox.Object, patch string, subresource ...stri
 }
 
 // Delete deletes an object. For a pod that counts as an eviction; see Remove.
-func (c *Cluster) Delete(object sandbox.Object) {
+func (c *tenant) Delete(object sandbox.Object) {
 	c.t.Helper()
 	c.must(c.Sandbox.Send(object, func(resource dynamic.ResourceInterface, _ *unstructured.Unstructured) (*unstructured.Unstructured, error) {
 		return nil, resource.Delete(c.t.Context(), object.GetName(), metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
@@ -53,7 +53,7 @@ func (c *Cluster) Delete(object sandbox.Object) {
 }
 
 // Namespace creates a namespace with labels. Others are made when first used.
-func (c *Cluster) Namespace(name string, options ...with.Meta) *v1.Namespace {
+func (c *tenant) Namespace(name string, options ...with.Meta) *v1.Namespace {
 	c.t.Helper()
 	namespace := &v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	for _, option := range options {
@@ -63,13 +63,13 @@ func (c *Cluster) Namespace(name string, options ...with.Meta) *v1.Namespace {
 }
 
 // Node creates a ready node.
-func (c *Cluster) Node(name string, options ...with.NodeOption) *v1.Node {
+func (c *tenant) Node(name string, options ...with.NodeOption) *v1.Node {
 	c.t.Helper()
 	return create(c, with.NewNode(name, options...))
 }
 
 // Nodes creates the nodes prefix0, prefix1 and so on, and returns their names.
-func (c *Cluster) Nodes(prefix string, count int, options ...with.NodeOption) []string {
+func (c *tenant) Nodes(prefix string, count int, options ...with.NodeOption) []string {
 	c.t.Helper()
 	names := make([]string, count)
 	for i := range names {
@@ -79,25 +79,25 @@ func (c *Cluster) Nodes(prefix string, count int, options ...with.NodeOption) []
 }
 
 // Queue creates a Queue.
-func (c *Cluster) Queue(name string, options ...with.QueueOption) *v1alpha1.Queue {
+func (c *tenant) Queue(name string, options ...with.QueueOption) *v1alpha1.Queue {
 	c.t.Helper()
 	return create(c, with.NewQueue(name, options...))
 }
 
 // Group creates a PodGroup. Amounts among the options are its minResources.
-func (c *Cluster) Group(name string, minMember int, options ...with.GroupOption) *scheduling.PodGroup {
+func (c *tenant) Group(name string, minMember int, options ...with.GroupOption) *scheduling.PodGroup {
 	c.t.Helper()
 	return create(c, with.NewGroup(name, minMember, options...))
 }
 
 // Job creates an Indexed Job of such pods. It needs controlplane.Jobs.
-func (c *Cluster) Job(name string, size int32, options ...with.PodOption) *batchv1.Job {
+func (c *tenant) Job(name string, size int32, options ...with.PodOption) *batchv1.Job {
 	c.t.Helper()
 	return create(c, with.NewJob(name, size, options...))
 }
 
 // Quota creates a ResourceQuota and waits until it is in force. It needs controlplane.ResourceQuotas.
-func (c *Cluster) Quota(namespace, name string, hard ...with.Amount) *v1.ResourceQuota {
+func (c *tenant) Quota(namespace, name string, hard ...with.Amount) *v1.ResourceQuota {
 	c.t.Helper()
 	quota := create(c, with.NewQuota(namespace, name, hard...))
 	c.Until("the ResourceQuota has a status", func() bool {
@@ -109,7 +109,7 @@ func (c *Cluster) Quota(namespace, name string, hard ...with.Amount) *v1.Resourc
 
 // Gang creates a PodGroup whose minimum is its size, and its members name-0,
 // name-1 and so on. For any other gang, use Group, and Pods with with.Gang.
-func (c *Cluster) Gang(name string, size int, options ...with.PodOption) *scheduling.PodGroup {
+func (c *tenant) Gang(name string, size int, options ...with.PodOption) *scheduling.PodGroup {
 	c.t.Helper()
 	group := c.Group(name, size, with.Namespace(with.NewPod(name, options...).Namespace))
 	c.Pods(name, size, append(slices.Clip(options), with.Gang(name))...)
@@ -118,13 +118,13 @@ func (c *Cluster) Gang(name string, size int, options ...with.PodOption) *schedu
 
 // Pod creates a pod. When it returns, Find shows the pod, and one that was put
 // on a node is running.
-func (c *Cluster) Pod(name string, options ...with.PodOption) *v1.Pod {
+func (c *tenant) Pod(name string, options ...with.PodOption) *v1.Pod {
 	c.t.Helper()
 	return c.addPods([]string{name}, options)[0]
 }
 
 // Pods is like Pod, for the pods prefix-0, prefix-1 and so on.
-func (c *Cluster) Pods(prefix string, count int, options ...with.PodOption) []*v1.Pod {
+func (c *tenant) Pods(prefix string, count int, options ...with.PodOption) []*v1.Pod {
 	c.t.Helper()
 	names := make([]string, count)
 	for i := range names {
@@ -133,7 +133,7 @@ func (c *Cluster) Pods(prefix string, count int, options ...with.PodOption) []*v
 	return c.addPods(names, options)
 }
 
-func (c *Cluster) addPods(names []string, options []with.PodOption) []*v1.Pod {
+func (c *tenant) addPods(names []string, options []with.PodOption) []*v1.Pod {
 	c.t.Helper()
 	pods := make([]*v1.Pod, len(names))
 	for i, name := range names {

@@ -17,11 +17,11 @@ const (
 )
 
 // Find returns the pods of a prefix, sorted by name. They must not be changed.
-func (c *Cluster) Find(prefix string) []*v1.Pod { return c.Sandbox.Find(prefix) }
+func (c *observer) Find(prefix string) []*v1.Pod { return c.Sandbox.Find(prefix) }
 
 // Placed returns, sorted, the node of each pod of a prefix that is bound,
 // unfinished and not being deleted.
-func (c *Cluster) Placed(prefix string) []string {
+func (c *observer) Placed(prefix string) []string {
 	var nodes []string
 	for _, pod := range c.Sandbox.Placed(prefix) {
 		nodes = append(nodes, pod.Spec.NodeName)
@@ -32,7 +32,7 @@ func (c *Cluster) Placed(prefix string) []string {
 
 // Evicted returns, sorted, the names of the unfinished pods of a prefix that
 // were ever deleted other than by Remove. Sandbox.Evicted has the pods themselves.
-func (c *Cluster) Evicted(prefix string) []string {
+func (c *observer) Evicted(prefix string) []string {
 	var names []string
 	for _, pod := range c.Sandbox.Evicted(prefix) {
 		names = append(names, pod.Name)
@@ -41,7 +41,7 @@ func (c *Cluster) Evicted(prefix string) []string {
 }
 
 // Condition returns the PodScheduled condition of a prefix's first pod, or an empty one.
-func (c *Cluster) Condition(prefix string) v1.PodCondition {
+func (c *observer) Condition(prefix string) v1.PodCondition {
 	if pods := c.Find(prefix); len(pods) > 0 {
 		return sandbox.Condition(pods[0], v1.PodScheduled)
 	}
@@ -49,7 +49,7 @@ func (c *Cluster) Condition(prefix string) v1.PodCondition {
 }
 
 // Events returns the events about the objects of a prefix, of any kind.
-func (c *Cluster) Events(prefix string) []v1.Event {
+func (c *observer) Events(prefix string) []v1.Event {
 	c.t.Helper()
 	events, err := c.Sandbox.Events(c.t.Context(), prefix)
 	c.must(err)

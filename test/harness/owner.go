@@ -12,18 +12,18 @@ import (
 )
 
 // Finish makes the placed pods of a prefix succeed.
-func (c *Cluster) Finish(prefix string) {
+func (c *tenant) Finish(prefix string) {
 	c.t.Helper()
 	c.end(prefix, v1.PodSucceeded)
 }
 
 // Fail makes the placed pods of a prefix fail.
-func (c *Cluster) Fail(prefix string) {
+func (c *tenant) Fail(prefix string) {
 	c.t.Helper()
 	c.end(prefix, v1.PodFailed)
 }
 
-func (c *Cluster) end(prefix string, phase v1.PodPhase) {
+func (c *tenant) end(prefix string, phase v1.PodPhase) {
 	c.t.Helper()
 	pods := c.Sandbox.Placed(prefix)
 	require.NotEmpty(c.t, pods, "no pod of %q is placed", prefix)
@@ -39,7 +39,7 @@ func (c *Cluster) end(prefix string, phase v1.PodPhase) {
 }
 
 // Remove deletes the pods of a prefix at once, as their owner, which is no eviction.
-func (c *Cluster) Remove(prefix string) {
+func (c *tenant) Remove(prefix string) {
 	c.t.Helper()
 	pods := c.Find(prefix)
 	require.NotEmpty(c.t, pods, "there is no pod of %q", prefix)
@@ -53,13 +53,13 @@ func (c *Cluster) Remove(prefix string) {
 
 // Control replaces each evicted pod of a prefix once it has gone, as a
 // controller would, with an unbound pod named "<name>-r<number>".
-func (c *Cluster) Control(prefix string) {
+func (c *tenant) Control(prefix string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.controlled = append(c.controlled, prefix)
 }
 
-func (c *Cluster) createPod(pod *v1.Pod) error {
+func (c *tenant) createPod(pod *v1.Pod) error {
 	template := pod.DeepCopy()
 	c.mu.Lock() // held across the request, so that a pod evicted at once has its template
 	defer c.mu.Unlock()
@@ -70,7 +70,7 @@ func (c *Cluster) createPod(pod *v1.Pod) error {
 	return nil
 }
 
-func (c *Cluster) replaceIfControlled(gone *v1.Pod) {
+func (c *tenant) replaceIfControlled(gone *v1.Pod) {
 	if pod := c.replacementFor(gone); pod != nil {
 		if err := c.createPod(pod); err != nil && c.t.Context().Err() == nil {
 			c.t.Errorf("replacing %s: %v", gone.Name, err)
@@ -78,7 +78,7 @@ func (c *Cluster) replaceIfControlled(gone *v1.Pod) {
 	}
 }
 
-func (c *Cluster) replacementFor(gone *v1.Pod) *v1.Pod {
+func (c *tenant) replacementFor(gone *v1.Pod) *v1.Pod {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	pod := c.templates[gone.UID].DeepCopy()

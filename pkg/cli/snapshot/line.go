@@ -110,7 +110,7 @@ func (s *Snapshot) newWaiter(workload *ledger.Workload) *Waiter {
 	w.Starters = w.Waiting[:min(len(w.Waiting), max(1, tally.Need()))]
 	ask, counted := amount.Amounts{}, sets.New[string]()
 	for _, pod := range w.Starters {
-		charge := s.Ledger.Ask(pod, counted)
+		charge := s.Ledger.Devices.Ask(pod, counted)
 		w.Charges = append(w.Charges, charge)
 		ask.Add(charge, 1)
 	}

@@ -87,10 +87,10 @@ func (s *Snapshot) addSurroundings() {
 		}
 	}
 	for _, class := range s.DeviceClasses {
-		s.Ledger.SetDeviceClass(class.Name, v1.ResourceName(ptr.Deref(class.Spec.ExtendedResourceName, "")))
+		s.Ledger.Devices.SetClass(class.Name, v1.ResourceName(ptr.Deref(class.Spec.ExtendedResourceName, "")))
 	}
 	for _, claim := range s.Claims {
-		s.Ledger.SetClaim(claim, nil)
+		s.Ledger.Devices.SetClaim(claim, nil)
 	}
 }
 

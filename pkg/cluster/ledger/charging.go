@@ -59,7 +59,7 @@ func (l *Ledger) Admit(workload *Workload) Admission {
 
 // ownQueue is the queue that the pod or its group names.
 func (l *Ledger) ownQueue(pod *Pod) string {
-	name, optional := gang.QueueOf(pod.Object, l.groupOf(pod))
+	name, optional := gang.QueueOf(pod.Object, l.groups.of(pod))
 	if optional && l.Quotas.Queue(name) == nil {
 		return ""
 	}
@@ -101,23 +101,23 @@ func (l *Ledger) recharge(pod *Pod) {
 			charge = &quota.Charge{Queue: queue, NodeLabels: l.nodes[pod.Node].labels, Amounts: pod.Requests}
 		}
 	}
-	pod.charge = l.replace(pod.charge, charge)
-	l.chargeClaims(pod)
+	pod.charge = l.changes.replace(l.Quotas, pod.charge, charge)
+	l.Devices.chargeClaims(pod)
 }
 
 // replace swaps one charge for another, either of which may be nil, and returns the one in force.
-func (l *Ledger) replace(old, updated *quota.Charge) *quota.Charge {
+func (c *Changes) replace(quotas *quota.Tree, old, updated *quota.Charge) *quota.Charge {
 	if old != nil && updated != nil && old.Queue == updated.Queue &&
 		maps.Equal(old.Amounts, updated.Amounts) && maps.Equal(old.NodeLabels, updated.NodeLabels) {
 		return old
 	}
 	if old != nil {
-		l.Quotas.Remove(old)
-		l.changes.Refunded = true
+		quotas.Remove(old)
+		c.Refunded = true
 	}
 	if updated != nil {
-		l.Quotas.Add(updated)
-		l.changes.Charged = true
+		quotas.Add(updated)
+		c.Charged = true
 	}
 	return updated
 }

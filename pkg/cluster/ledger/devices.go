@@ -17,8 +17,11 @@ import (
 	"muster.dev/muster/pkg/policy/quota"
 )
 
-// devices follows DRA claims, each of which is charged once however many pods use it.
-type devices struct {
+// Devices follows DRA claims, each of which is charged once however many pods use it.
+type Devices struct {
+	quotas  *quota.Tree
+	changes *Changes
+
 	configured, declared map[string]v1.ResourceName
 	claims               map[types.NamespacedName]*claim
 }
@@ -34,61 +37,62 @@ type claim struct {
 	charge *quota.Charge
 }
 
-func newDevices() devices {
-	return devices{configured: map[string]v1.ResourceName{}, declared: map[string]v1.ResourceName{}, claims: map[types.NamespacedName]*claim{}}
+func newDevices(quotas *quota.Tree, changes *Changes) *Devices {
+	return &Devices{quotas: quotas, changes: changes,
+		configured: map[string]v1.ResourceName{}, declared: map[string]v1.ResourceName{}, claims: map[types.NamespacedName]*claim{}}
 }
 
-// ChargeDeviceClassAs names the resource of a DRA class that declares none. Call it before the first claim is added.
-func (l *Ledger) ChargeDeviceClassAs(class string, resource v1.ResourceName) error {
-	if other, named := l.devices.configured[class]; named && other != resource {
+// ChargeClassAs names the resource of a DRA class that declares none. Call it before the first claim is added.
+func (d *Devices) ChargeClassAs(class string, resource v1.ResourceName) error {
+	if other, named := d.configured[class]; named && other != resource {
 		return fmt.Errorf("the profiles charge device class %q as both %s and %s, but they share one ledger", class, other, resource)
 	}
-	l.devices.configured[class] = resource
+	d.configured[class] = resource
 	return nil
 }
 
-// SetDeviceClass notes a class's extended resource name, which is empty if it has none or is gone.
-func (l *Ledger) SetDeviceClass(class string, resource v1.ResourceName) {
-	if l.devices.declared[class] == resource {
+// SetClass notes a class's extended resource name, which is empty if it has none or is gone.
+func (d *Devices) SetClass(class string, resource v1.ResourceName) {
+	if d.declared[class] == resource {
 		return
 	}
-	l.devices.declared[class] = resource
+	d.declared[class] = resource
 	if resource == "" {
-		delete(l.devices.declared, class)
+		delete(d.declared, class)
 	}
-	l.changes.Rules = true
-	for _, claim := range l.devices.claims {
-		l.chargeClaim(claim)
+	d.changes.Rules = true
+	for _, claim := range d.claims {
+		d.chargeClaim(claim)
 	}
 }
 
 // SetClaim adds or updates a claim. planned, if not nil, is an allocation about to be stored.
-func (l *Ledger) SetClaim(object *resourceapi.ResourceClaim, planned *resourceapi.AllocationResult) {
-	claim := l.claim(types.NamespacedName{Namespace: object.Namespace, Name: object.Name})
+func (d *Devices) SetClaim(object *resourceapi.ResourceClaim, planned *resourceapi.AllocationResult) {
+	claim := d.claim(types.NamespacedName{Namespace: object.Namespace, Name: object.Name})
 	if planned != nil || object.Status.Allocation != nil || claim.object != nil && claim.object.UID != object.UID {
 		claim.planned = planned
 	}
 	claim.object = object
-	l.chargeClaim(claim)
+	d.chargeClaim(claim)
 }
 
 // DeleteClaim forgets a claim.
-func (l *Ledger) DeleteClaim(name types.NamespacedName) {
-	claim := l.claim(name)
+func (d *Devices) DeleteClaim(name types.NamespacedName) {
+	claim := d.claim(name)
 	claim.object, claim.planned = nil, nil
-	l.chargeClaim(claim)
+	d.chargeClaim(claim)
 }
 
 // Ask returns what a waiting pod would be charged. counted has the claims that
 // its siblings pay for, and gets this pod's. Do not change the result.
-func (l *Ledger) Ask(pod *Pod, counted sets.Set[string]) amount.Amounts {
+func (d *Devices) Ask(pod *Pod, counted sets.Set[string]) amount.Amounts {
 	names := ClaimNames(pod.Object)
 	if len(names) == 0 {
 		return pod.Requests
 	}
 	ask := maps.Clone(pod.Requests)
 	for _, name := range names {
-		if claim := l.devices.claims[types.NamespacedName{Namespace: pod.Object.Namespace, Name: name}]; claim != nil && claim.charge == nil && !counted.Has(name) {
+		if claim := d.claims[types.NamespacedName{Namespace: pod.Object.Namespace, Name: name}]; claim != nil && claim.charge == nil && !counted.Has(name) {
 			counted.Insert(name)
 			ask.Add(claim.amounts, 1)
 		}
@@ -111,10 +115,10 @@ func ClaimNames(pod *v1.Pod) []string {
 // Device is one DRA device.
 type Device struct{ Driver, Pool, Name string }
 
-// AllocatedDevices lists the devices that the pod's claims have been given so far.
-func (l *Ledger) AllocatedDevices(pod *Pod) (allocated []Device) {
+// Allocated lists the devices that the pod's claims have been given so far.
+func (d *Devices) Allocated(pod *Pod) (allocated []Device) {
 	for _, name := range ClaimNames(pod.Object) {
-		claim := l.devices.claims[types.NamespacedName{Namespace: pod.Object.Namespace, Name: name}]
+		claim := d.claims[types.NamespacedName{Namespace: pod.Object.Namespace, Name: name}]
 		if claim == nil || claim.object == nil || claim.object.Status.Allocation == nil {
 			continue
 		}
@@ -125,50 +129,50 @@ func (l *Ledger) AllocatedDevices(pod *Pod) (allocated []Device) {
 	return allocated
 }
 
-func (l *Ledger) claim(name types.NamespacedName) *claim {
-	if l.devices.claims[name] == nil {
-		l.devices.claims[name] = &claim{name: name}
+func (d *Devices) claim(name types.NamespacedName) *claim {
+	if d.claims[name] == nil {
+		d.claims[name] = &claim{name: name}
 	}
-	return l.devices.claims[name]
+	return d.claims[name]
 }
 
 // chargeClaims makes the pod a user of its claims while it has a node.
-func (l *Ledger) chargeClaims(pod *Pod) {
+func (d *Devices) chargeClaims(pod *Pod) {
 	before := pod.claims
 	pod.claims = nil
 	if pod.Node != "" {
 		for _, name := range ClaimNames(pod.Object) {
-			claim := l.claim(types.NamespacedName{Namespace: pod.Object.Namespace, Name: name})
+			claim := d.claim(types.NamespacedName{Namespace: pod.Object.Namespace, Name: name})
 			pod.claims = append(pod.claims, claim)
 			if !slices.Contains(claim.users, pod) {
 				claim.users = append(claim.users, pod)
 			}
-			l.chargeClaim(claim)
+			d.chargeClaim(claim)
 		}
 	}
 	for _, claim := range before {
 		if !slices.Contains(pod.claims, claim) {
 			claim.users = slices.DeleteFunc(claim.users, func(user *Pod) bool { return user == pod })
-			l.chargeClaim(claim)
+			d.chargeClaim(claim)
 		}
 	}
 }
 
-func (l *Ledger) chargeClaim(claim *claim) {
-	claim.amounts = l.devices.count(claim)
+func (d *Devices) chargeClaim(claim *claim) {
+	claim.amounts = d.count(claim)
 	var charge *quota.Charge
 	if payer := slices.IndexFunc(claim.users, func(user *Pod) bool { return user.charge != nil }); payer >= 0 && len(claim.amounts) > 0 {
 		own := claim.users[payer].charge
 		charge = &quota.Charge{Queue: own.Queue, NodeLabels: own.NodeLabels, Amounts: claim.amounts}
 	}
-	claim.charge = l.replace(claim.charge, charge)
+	claim.charge = d.changes.replace(d.quotas, claim.charge, charge)
 	if claim.object == nil && len(claim.users) == 0 {
-		delete(l.devices.claims, claim.name)
+		delete(d.claims, claim.name)
 	}
 }
 
 // count returns the devices that a claim was allocated or, before that, the fewest that it can be.
-func (d *devices) count(claim *claim) amount.Amounts {
+func (d *Devices) count(claim *claim) amount.Amounts {
 	if claim.object == nil {
 		return nil
 	}
@@ -201,6 +205,6 @@ func (d *devices) count(claim *claim) amount.Amounts {
 	return amounts
 }
 
-func (d *devices) resourceOf(class string) v1.ResourceName {
+func (d *Devices) resourceOf(class string) v1.ResourceName {
 	return cmp.Or(d.declared[class], d.configured[class])
 }

@@ -19,18 +19,18 @@ import (
 
 // Ledger follows the cluster. Changes take full effect at Settle.
 type Ledger struct {
-	Quotas *quota.Tree
+	Quotas  *quota.Tree
+	Devices *Devices
 	// MembershipOf finds a pod's gang. Replace it only before the first pod is added.
 	MembershipOf func(*v1.Pod) gang.Membership
 
 	pods       map[types.UID]*Pod
 	workloads  map[gang.Key]*Workload
-	groups     map[gang.Key]*groupEntry
-	nodes      map[string]*nodeEntry
+	groups     groupIndex
+	nodes      nodeIndex
 	namespaces map[string]labels.Set
 	// podsIn counts the pods of each namespace.
-	podsIn  map[string]int
-	devices devices
+	podsIn map[string]int
 
 	leaving sets.Set[*Pod]
 	// priorities counts the pods that have a node.
@@ -40,6 +40,9 @@ type Ledger struct {
 	unsettled sets.Set[*Pod]
 	changes   Changes
 }
+
+// nodeIndex has the nodes that exist or still have pods.
+type nodeIndex map[string]*nodeEntry
 
 type nodeEntry struct {
 	exists      bool
@@ -66,21 +69,22 @@ func newChanges() Changes {
 
 // New returns an empty ledger.
 func New() *Ledger {
-	return &Ledger{
+	l := &Ledger{
 		MembershipOf: gang.Of,
 		Quotas:       quota.NewTree(),
 		pods:         map[types.UID]*Pod{},
 		workloads:    map[gang.Key]*Workload{},
-		groups:       map[gang.Key]*groupEntry{},
-		nodes:        map[string]*nodeEntry{},
+		groups:       groupIndex{},
+		nodes:        nodeIndex{},
 		namespaces:   map[string]labels.Set{},
 		podsIn:       map[string]int{},
-		devices:      newDevices(),
 		leaving:      sets.New[*Pod](),
 		priorities:   map[int32]int{},
 		unsettled:    sets.New[*Pod](),
 		changes:      newChanges(),
 	}
+	l.Devices = newDevices(l.Quotas, &l.changes)
+	return l
 }
 
 // Settle brings charges and tallies up to date, and returns what changed.
@@ -150,7 +154,7 @@ func (l *Ledger) LowestPriority() (lowest int32, found bool) {
 
 // SetNode notes a node's labels, which decide flavors, and its size.
 func (l *Ledger) SetNode(node *v1.Node) {
-	entry := l.node(node.Name)
+	entry := l.nodes.entry(node.Name)
 	if !maps.Equal(entry.labels, node.Labels) {
 		maps.Copy(l.unsettled, entry.pods)
 	}
@@ -164,22 +168,22 @@ func (l *Ledger) SetNode(node *v1.Node) {
 
 // DeleteNode forgets a node. Its pods stay charged until they are deleted.
 func (l *Ledger) DeleteNode(name string) {
-	entry := l.node(name)
+	entry := l.nodes.entry(name)
 	l.Quotas.AddCapacity(entry.allocatable, -1)
 	entry.exists, entry.allocatable = false, nil
-	l.pruneNode(name)
+	l.nodes.prune(name)
 }
 
-func (l *Ledger) node(name string) *nodeEntry {
-	if l.nodes[name] == nil {
-		l.nodes[name] = &nodeEntry{pods: sets.New[*Pod]()}
+func (n nodeIndex) entry(name string) *nodeEntry {
+	if n[name] == nil {
+		n[name] = &nodeEntry{pods: sets.New[*Pod]()}
 	}
-	return l.nodes[name]
+	return n[name]
 }
 
-func (l *Ledger) pruneNode(name string) {
-	if entry := l.nodes[name]; !entry.exists && entry.pods.Len() == 0 {
-		delete(l.nodes, name)
+func (n nodeIndex) prune(name string) {
+	if entry := n[name]; !entry.exists && entry.pods.Len() == 0 {
+		delete(n, name)
 	}
 }
 

@@ -25,7 +25,7 @@ func newPod(name string, options ...with.PodOption) *v1.Pod {
 
 func newLedger(queues ...*v1alpha1.Queue) *Ledger {
 	l := New()
-	_ = l.ChargeDeviceClassAs("gpu", with.GPU) // the first name of a class cannot fail
+	_ = l.Devices.ChargeClassAs("gpu", with.GPU) // the first name of a class cannot fail
 	l.SetNamespace(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceDefault}})
 	for _, queue := range queues {
 		l.Quotas.Set(quota.FromQueue(queue))
@@ -74,14 +74,14 @@ func TestAClaimIsChargedOnceWhileAnyPodUsesIt(t *testing.T) {
 		{Name: "watch", Exactly: &resourceapi.ExactDeviceRequest{DeviceClassName: "gpu", Count: 8, AdminAccess: new(true)}},
 		{Name: "network", Exactly: &resourceapi.ExactDeviceRequest{DeviceClassName: "nic", Count: 4}},
 	}
-	l.SetClaim(claim, nil)
+	l.Devices.SetClaim(claim, nil)
 	var pods []*Pod
 	counted := sets.New[string]()
 	for i, ask := range []int64{2, 0} {
 		pods = append(pods, l.SetPod(newPod(fmt.Sprint("user", i), with.PodFunc(func(pod *v1.Pod) {
 			pod.Spec.ResourceClaims = []v1.PodResourceClaim{{ResourceClaimName: &claim.Name}}
 		}))))
-		require.Equal(t, ask, l.Ask(pods[i], counted)[with.GPU])
+		require.Equal(t, ask, l.Devices.Ask(pods[i], counted)[with.GPU])
 	}
 	l.Assume(pods[0], "n0", "a")
 	l.Assume(pods[1], "n0", "a")

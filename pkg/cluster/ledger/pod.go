@@ -225,7 +225,7 @@ func (l *Ledger) move(pod *Pod, node string) {
 	priority := pod.Priority()
 	if pod.Node != "" {
 		l.nodes[pod.Node].pods.Delete(pod)
-		l.pruneNode(pod.Node)
+		l.nodes.prune(pod.Node)
 		l.priorities[priority]--
 		if l.priorities[priority] == 0 {
 			delete(l.priorities, priority)
@@ -233,7 +233,7 @@ func (l *Ledger) move(pod *Pod, node string) {
 	}
 	pod.Node = node
 	if node != "" {
-		l.node(node).pods.Insert(pod)
+		l.nodes.entry(node).pods.Insert(pod)
 		l.priorities[priority]++
 	}
 }

@@ -27,7 +27,7 @@ func (l *Ledger) Recount(held []*quota.Charge) (repairs int) {
 		}
 		charges = append(charges, pod.charge)
 	}
-	for _, claim := range l.devices.claims {
+	for _, claim := range l.Devices.claims {
 		charges = append(charges, claim.charge)
 	}
 	repairs += l.Quotas.Recount(charges)

@@ -36,6 +36,29 @@ type groupEntry struct {
 	pods  sets.Set[*Pod]
 }
 
+type groupIndex map[gang.Key]*groupEntry
+
+func (g groupIndex) entry(key gang.Key) *groupEntry {
+	if g[key] == nil {
+		g[key] = &groupEntry{pods: sets.New[*Pod]()}
+	}
+	return g[key]
+}
+
+func (g groupIndex) prune(key gang.Key) {
+	if entry := g[key]; entry != nil && entry.group == nil && entry.pods.Len() == 0 {
+		delete(g, key)
+	}
+}
+
+// of returns the group that the pod names, or nil.
+func (g groupIndex) of(pod *Pod) *gang.Group {
+	if entry := g[pod.Membership.Key]; entry != nil {
+		return entry.group
+	}
+	return nil
+}
+
 // IsGang is false for a lone pod.
 func (w *Workload) IsGang() bool { return w.Key.Source != gang.Lone }
 
@@ -163,7 +186,7 @@ func members(pods sets.Set[*Pod]) iter.Seq[*gang.Member] {
 
 // SetGroup adds or updates a group. initial means that it may have been there for long.
 func (l *Ledger) SetGroup(group *gang.Group, initial bool) {
-	entry := l.group(group.Key)
+	entry := l.groups.entry(group.Key)
 	if reflect.DeepEqual(entry.group, group) {
 		return
 	}
@@ -187,40 +210,21 @@ func (l *Ledger) Group(key gang.Key) (*gang.Group, iter.Seq[*gang.Member]) {
 	return nil, members(nil)
 }
 
-func (l *Ledger) group(key gang.Key) *groupEntry {
-	if l.groups[key] == nil {
-		l.groups[key] = &groupEntry{pods: sets.New[*Pod]()}
-	}
-	return l.groups[key]
-}
-
 func (l *Ledger) regroup(key gang.Key, group *gang.Group) {
-	entry := l.group(key)
+	entry := l.groups.entry(key)
 	entry.group = group
 	l.changes.Groups.Insert(key)
 	for pod := range entry.pods {
 		l.file(pod)
 		l.restage(pod)
 	}
-	l.pruneGroup(key)
-}
-
-func (l *Ledger) pruneGroup(key gang.Key) {
-	if entry := l.groups[key]; entry != nil && entry.group == nil && entry.pods.Len() == 0 {
-		delete(l.groups, key)
-	}
+	l.groups.prune(key)
 }
 
 func (l *Ledger) noteGroup(pod *Pod) {
 	if key := pod.Membership.Key; key.HasGroup() {
 		l.changes.Groups.Insert(key)
 	}
-}
-
-// groupOf returns the group that the pod names, or nil.
-func (l *Ledger) groupOf(pod *Pod) *gang.Group {
-	group, _ := l.Group(pod.Membership.Key)
-	return group
 }
 
 // file puts a pod under the group and the workload that its labels name.
@@ -232,9 +236,9 @@ func (l *Ledger) file(pod *Pod) {
 	pod.Membership = membership
 	key := membership.Key
 	if key.HasGroup() {
-		l.group(key).pods.Insert(pod)
+		l.groups.entry(key).pods.Insert(pod)
 	}
-	group := l.groupOf(pod)
+	group := l.groups.of(pod)
 	if group != nil && group.Minimum == 0 && membership.Minimum == 0 && group.Problem == "" {
 		key = gang.LoneKey(pod.Object)
 	}
@@ -258,7 +262,7 @@ func (l *Ledger) unfile(pod *Pod) {
 	if entry := l.groups[pod.Membership.Key]; entry != nil {
 		entry.pods.Delete(pod)
 		l.noteGroup(pod)
-		l.pruneGroup(pod.Membership.Key)
+		l.groups.prune(pod.Membership.Key)
 	}
 	l.leaveWorkload(pod)
 }

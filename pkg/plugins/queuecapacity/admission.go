@@ -25,7 +25,7 @@ func (p *plugin) Admit(w *hooks.QueuedWorkload) *diagnosis.Diagnosis {
 func (p *plugin) Charge(w *hooks.QueuedWorkload) {
 	counted := sets.New[string]()
 	for i, pod := range w.Candidates {
-		w.Charges[i] = p.ledger.Ask(pod, counted)
+		w.Charges[i] = p.ledger.Devices.Ask(pod, counted)
 	}
 	w.MinCharge = w.Workload.MinCharge()
 }

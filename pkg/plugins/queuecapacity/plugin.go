@@ -49,7 +49,7 @@ func (p *plugin) Name() string { return config.QueueCapacity }
 func (p *plugin) UseLedger(shared *ledger.Ledger) error {
 	p.ledger = shared
 	for class, resource := range p.args.DeviceClasses {
-		if err := shared.ChargeDeviceClassAs(class, resource); err != nil {
+		if err := shared.Devices.ChargeClassAs(class, resource); err != nil {
 			return err
 		}
 	}
@@ -70,7 +70,7 @@ func (p *plugin) Reserve(_ context.Context, state fwk.CycleState, object *v1.Pod
 		if err != nil {
 			return fwk.NewStatus(fwk.Unschedulable, err.Error())
 		}
-		p.ledger.SetClaim(claim, claims.GetPendingAllocation(claim.UID))
+		p.ledger.Devices.SetClaim(claim, claims.GetPendingAllocation(claim.UID))
 	}
 	// The first charge is the pod's own, which the plan has checked.
 	for _, charge := range pod.Charges()[1:] {

@@ -6,7 +6,7 @@ import (
 )
 
 // judgeBinds checks every bind that worked, as of when it was sent.
-func (w *world) judgeBinds() {
+func (w judge) judgeBinds() {
 	for _, p := range w.pods {
 		for _, request := range filter(p.binds, func(b *bind) bool { return b.worked }) {
 			view := w.viewAt(request.from, w.bindDelay())
@@ -32,7 +32,7 @@ func leastUse(pods []*pod, view span, matches func(*pod) bool) (gpus, cpus int) 
 	return gpus, cpus
 }
 
-func (w *world) breaksNode(p *pod, present []*pod, view span) string {
+func (w judge) breaksNode(p *pod, present []*pod, view span) string {
 	gpus, cpus := leastUse(present, view, func(other *pod) bool { return other.node == p.node })
 	fits := func(state nodeState) bool {
 		return !state.gone && !state.cordoned && cpus <= nodeCPUs && (p.job.gpus == 0 || gpus <= state.gpus)
@@ -52,7 +52,7 @@ func (t tree) leastUse(a account, pods []*pod, view span) (gpus, cpus int) {
 	return leastUse(pods, view, func(p *pod) bool { return t.charges(a, p.job, p.node) && (a.model == "" || p.node.steady(view)) })
 }
 
-func (w *world) breaksLimit(p *pod, present []*pod, view span) (fault string) {
+func (w judge) breaksLimit(p *pod, present []*pod, view span) (fault string) {
 	for _, t := range w.trees.during(view) {
 		fault = t.breaksLimit(p, present, view)
 		if fault == "" {

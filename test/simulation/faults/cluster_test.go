@@ -58,8 +58,8 @@ func (w *world) podsOn(n *node) []*pod {
 }
 
 // drainNode uncordons a node that is drained already.
-func (w *world) drainNode() {
-	choose(w, filter(w.nodes, (*node).exists), func(n *node) {
+func (w director) drainNode() {
+	choose(w.world, filter(w.nodes, (*node).exists), func(n *node) {
 		state := n.state.latest()
 		state.cordoned = !state.cordoned
 		w.updateNode(n, state)
@@ -72,8 +72,8 @@ func (w *world) drainNode() {
 	})
 }
 
-func (w *world) loseNode() {
-	choose(w, filter(w.nodes, (*node).exists), func(n *node) {
+func (w director) loseNode() {
+	choose(w.world, filter(w.nodes, (*node).exists), func(n *node) {
 		w.logf("%s vanishes", n.name)
 		n.state.set(w.now(), nodeState{gone: true})
 		w.must(w.cluster.Client.CoreV1().Nodes().Delete(w.t.Context(), n.name, metav1.DeleteOptions{}))
@@ -95,9 +95,9 @@ func (w *world) collect(n *node) {
 	})
 }
 
-func (w *world) changeGPUs() {
+func (w director) changeGPUs() {
 	gpus := pick(w.random, 0, 3, 7, 8)
-	choose(w, filter(w.nodes, (*node).exists), func(n *node) {
+	choose(w.world, filter(w.nodes, (*node).exists), func(n *node) {
 		state := n.state.latest()
 		state.gpus = gpus
 		w.updateNode(n, state)
@@ -125,7 +125,7 @@ func (q quota) options() (options []with.QueueOption) {
 func queueName(index int) string { return fmt.Sprint("q", index) }
 
 // editQueue may make a cycle of parents.
-func (w *world) editQueue() { w.setQueue(w.random.IntN(w.queues), w.queues) }
+func (w director) editQueue() { w.setQueue(w.random.IntN(w.queues), w.queues) }
 
 // setQueue gives a queue a new spec, whose parent may be one of the first so many queues.
 func (w *world) setQueue(index, parents int) {
@@ -158,7 +158,7 @@ func (w *world) setQueue(index, parents int) {
 	w.apply(dialect.Queues, object)
 }
 
-func (w *world) deleteQueue() {
+func (w director) deleteQueue() {
 	if name, changed := queueName(w.random.IntN(w.queues)), maps.Clone(w.trees.latest()); changed[name] != nil {
 		w.logf("queue %s is deleted", name)
 		delete(changed, name)

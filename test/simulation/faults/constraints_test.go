@@ -99,8 +99,8 @@ func (w *world) usage() map[string]v1.ResourceList {
 	return usage
 }
 
-func (w *world) changeLoad() {
-	choose(w, filter(w.nodes, (*node).exists), func(n *node) {
+func (w director) changeLoad() {
+	choose(w.world, filter(w.nodes, (*node).exists), func(n *node) {
 		state := n.state.latest()
 		state.hot = w.measuresLoad && !state.hot
 		w.logf("%s becomes %+v", n.name, state)
@@ -108,7 +108,7 @@ func (w *world) changeLoad() {
 	})
 }
 
-func (w *world) breaksConstraint(p *pod, present []*pod, view span) string {
+func (w judge) breaksConstraint(p *pod, present []*pod, view span) string {
 	j := p.job
 	siblings := filter(present, func(other *pod) bool { return other.job == j && other != p })
 	// Room that was held, for a preemptor or a failed bind, is taken whatever the load.
@@ -138,7 +138,7 @@ func (w *world) breaksConstraint(p *pod, present []*pod, view span) string {
 }
 
 // withinSpread is how many of a job's pods can be added, given the room on each model.
-func (w *world) withinSpread(j *job, room map[string]int) (added int) {
+func (w judge) withinSpread(j *job, room map[string]int) (added int) {
 	counts := map[string]int{}
 	for _, n := range filter(w.nodes, (*node).exists) {
 		counts[n.model] += count(j.pods, func(p *pod) bool { return p.node == n && p.runs() })

@@ -7,7 +7,7 @@ import (
 )
 
 // judgeEvictions checks every eviction against doc/preemption.md, as of when its victim was marked.
-func (w *world) judgeEvictions() {
+func (w judge) judgeEvictions() {
 	for _, victim := range filter(w.pods, func(p *pod) bool { return p.eviction != nil }) {
 		fault := "has no DisruptionTarget condition"
 		for _, marked := range victim.marked[victim.eviction.message] {
@@ -27,7 +27,7 @@ func (j *job) fewestMembers(view span) int {
 	return count(j.pods, func(p *pod) bool { return p.surelyRuns(view) || p.succeeded && p.ended < view.from })
 }
 
-func (w *world) breaksRules(victim *pod, view span) string {
+func (w judge) breaksRules(victim *pod, view span) string {
 	e, j := victim.eviction, victim.eviction.preemptor
 	switch {
 	case !victim.mayRun(view):
@@ -52,7 +52,7 @@ func (w *world) breaksRules(victim *pod, view span) string {
 	var fault string
 	for _, t := range w.trees.during(view) {
 		for _, on := range victim.mayRunOn(view) {
-			fault = (contest{w, t, victim, on, view}).breaksQueueRules()
+			fault = (contest{w.world, t, victim, on, view}).breaksQueueRules()
 			if fault == "" {
 				return ""
 			}
@@ -83,7 +83,7 @@ func (p *pod) fellWith(victim *pod, view span) bool {
 }
 
 // splitsGang reports whether too few of a victim's gang stay, and yet some do.
-func (w *world) splitsGang(victim *pod, view span) bool {
+func (w judge) splitsGang(victim *pod, view span) bool {
 	j, deadline := victim.job, victim.eviction.at
 	if w.failures > 0 {
 		deadline = w.now()

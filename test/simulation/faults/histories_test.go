@@ -49,13 +49,13 @@ func TestHistories(t *testing.T) {
 			}).Stop()
 			simulation.Run(t, func(t *testing.T, cluster *simulation.Cluster) {
 				playing.Store(newWorld(t, cluster, seed))
-				playing.Load().play()
+				director{playing.Load()}.play()
 			})
 		})
 	}
 }
 
-func (w *world) play() {
+func (w director) play() {
 	drift := ledgerDrift(w.t)
 	defer w.locked(func() {
 		w.leader.kill()
@@ -90,9 +90,9 @@ func (w *world) play() {
 		if !reserving {
 			assert.Equal(w.t, writes, w.writes, "writes go on")
 		}
-		w.judgeBinds()
-		w.judgeEvictions()
-		w.judgeRest()
+		judge(w).judgeBinds()
+		judge(w).judgeEvictions()
+		judge(w).judgeRest()
 	})
 
 	// 3. Everything is deleted, and leaves nothing behind.
@@ -102,7 +102,13 @@ func (w *world) play() {
 	assert.Equal(w.t, drift, ledgerDrift(w.t), "the ledger differed from a recount")
 }
 
-func (w *world) empty() {
+// judge checks the scheduler's promises against a world's record.
+type judge struct{ *world }
+
+// director makes things happen in a world.
+type director struct{ *world }
+
+func (w director) empty() {
 	w.locked(func() {
 		w.logf("every job is deleted")
 		for _, j := range w.jobs {
@@ -112,7 +118,7 @@ func (w *world) empty() {
 	simulation.Pass(longestExit + 5*time.Second)
 	var probes []*job
 	w.locked(func() {
-		w.judgeUse()
+		judge(w).judgeUse()
 		probes = w.fillNodes()
 	})
 	simulation.Pass(loadLag)

@@ -31,7 +31,7 @@ func (w *world) randomJob() *job {
 	return j
 }
 
-func (w *world) addJob() {
+func (w director) addJob() {
 	j := w.randomJob()
 	j.size = pick(w.random, 1, 1, 2, 2, 3, 4)
 	j.gang, j.grouped = j.size > 1, w.oneIn(3) && j.size > 1
@@ -50,11 +50,11 @@ func (w *world) setMinimum(j *job, minimum int) {
 }
 
 // addForeignPod binds a pod as another scheduler would, with no regard for holds or limits.
-func (w *world) addForeignPod() {
+func (w director) addForeignPod() {
 	j := w.randomJob()
 	j.foreign, j.size = true, 0
 	j.minimum.set(w.now(), 1)
-	choose(w, filter(w.nodes, func(n *node) bool { return w.roomOn(n, j, (*pod).takesRoom) > 0 }), func(n *node) {
+	choose(w.world, filter(w.nodes, func(n *node) bool { return w.roomOn(n, j, (*pod).takesRoom) > 0 }), func(n *node) {
 		w.logf("%s: another scheduler binds (%d GPUs, %d CPUs) to %s, priority %d, queue %q", j.name, j.gpus, j.cpus, n.name, j.priority, j.queue)
 		p := w.addPod(j, with.OnNode(n.name), with.Scheduler("other"))
 		p.node, p.bound = n, w.now()
@@ -140,8 +140,8 @@ func (w *world) end(p *pod, phase v1.PodPhase) {
 
 func (w *world) liveJobs() []*job { return filter(w.jobs, func(j *job) bool { return !j.ended }) }
 
-func (w *world) finishJob() {
-	choose(w, w.liveJobs(), func(j *job) {
+func (w director) finishJob() {
+	choose(w.world, w.liveJobs(), func(j *job) {
 		w.logf("%s finishes", j.name)
 		for _, p := range filter(j.pods, (*pod).runs) {
 			w.end(p, v1.PodSucceeded)
@@ -150,8 +150,8 @@ func (w *world) finishJob() {
 	})
 }
 
-func (w *world) deleteJob() {
-	choose(w, w.liveJobs(), func(j *job) {
+func (w director) deleteJob() {
+	choose(w.world, w.liveJobs(), func(j *job) {
 		w.logf("%s is deleted", j.name)
 		w.stopJob(j)
 	})
@@ -165,9 +165,9 @@ func (w *world) stopJob(j *job) {
 }
 
 // resizeJob may leave a gang with fewer pods than its minimum.
-func (w *world) resizeJob() {
+func (w director) resizeJob() {
 	size, slack := 1+w.random.IntN(4), pick(w.random, 0, 0, 1)
-	choose(w, filter(w.liveJobs(), func(j *job) bool { return j.gang }), func(j *job) {
+	choose(w.world, filter(w.liveJobs(), func(j *job) bool { return j.gang }), func(j *job) {
 		j.size = size
 		if j.grouped {
 			w.maim(j)
@@ -183,9 +183,9 @@ func (w *world) resizeJob() {
 	})
 }
 
-func (w *world) endPod() {
+func (w director) endPod() {
 	phase := pick(w.random, v1.PodSucceeded, v1.PodFailed)
-	choose(w, filter(w.pods, (*pod).runs), func(p *pod) {
+	choose(w.world, filter(w.pods, (*pod).runs), func(p *pod) {
 		w.logf("%s has %s", p.name, phase)
 		w.end(p, phase)
 		w.reconcile(p.job)
@@ -193,9 +193,9 @@ func (w *world) endPod() {
 }
 
 // resizePod changes a running pod's CPU in place.
-func (w *world) resizePod() {
+func (w director) resizePod() {
 	cpus := pick(w.random, 1, 4)
-	choose(w, filter(w.pods, (*pod).runs), func(p *pod) {
+	choose(w.world, filter(w.pods, (*pod).runs), func(p *pod) {
 		w.logf("%s is resized to %d CPUs", p.name, cpus)
 		p.cpus.set(w.now(), cpus)
 		patch := fmt.Appendf(nil, `{"spec":{"containers":[{"name":"main","resources":{"requests":{"cpu":"%d"}}}]}}`, cpus)

@@ -25,7 +25,7 @@ func (w *world) mayReserve() bool {
 }
 
 // judgeRest checks a cluster in which nothing has gone wrong or changed for minutes.
-func (w *world) judgeRest() {
+func (w judge) judgeRest() {
 	for _, j := range w.jobs {
 		running := count(j.pods, (*pod).runs)
 		if running > 0 && count(j.pods, (*pod).counts) < j.minimum.latest() && !j.maimed {
@@ -34,7 +34,7 @@ func (w *world) judgeRest() {
 		if !j.grouped {
 			continue
 		}
-		if status := read[sigs.PodGroup](w, dialect.PodGroups, j.name).Status; status.Phase != sigs.PodGroupFinished && status.Phase != sigs.PodGroupFailed {
+		if status := read[sigs.PodGroup](w.world, dialect.PodGroups, j.name).Status; status.Phase != sigs.PodGroupFinished && status.Phase != sigs.PodGroupFailed {
 			assert.EqualValues(w.t, running, status.Running, "the status of %s", j.name)
 		}
 	}
@@ -51,10 +51,10 @@ func (w *world) judgeRest() {
 }
 
 // judgeUse compares each queue's status, which counts held room too, with the pods that run.
-func (w *world) judgeUse() {
+func (w judge) judgeUse() {
 	t, running := w.trees.latest(), filter(w.pods, (*pod).takesRoom)
 	for name, q := range t {
-		status := read[v1alpha1.Queue](w, dialect.Queues, name).Status
+		status := read[v1alpha1.Queue](w.world, dialect.Queues, name).Status
 		reported := map[string]v1.ResourceList{"": status.Used}
 		for _, flavor := range status.Flavors {
 			reported[flavor.Name] = flavor.Used
@@ -68,7 +68,7 @@ func (w *world) judgeUse() {
 	}
 }
 
-func (w *world) judgeWaiting() {
+func (w judge) judgeWaiting() {
 	// A pod that started by reclaim is safe from some higher priorities, and other schedulers' pods cause back-off.
 	plain := !slices.ContainsFunc(w.pods, func(p *pod) bool { return p.job.foreign || p.eviction != nil && p.eviction.reclaim })
 	// Work that would fit a hot node evicts nothing.
@@ -114,7 +114,7 @@ func (w *world) roomOn(n *node, j *job, stays func(*pod) bool) int {
 }
 
 // room is how many of a job's pods fit the nodes and its queues' limits beside the pods that stay.
-func (w *world) room(j *job, stays func(*pod) bool) int {
+func (w judge) room(j *job, stays func(*pod) bool) int {
 	t, staying := w.trees.latest(), filter(w.pods, stays)
 	room := map[string]int{}
 	for _, n := range w.nodes {
@@ -140,7 +140,7 @@ func (w *world) room(j *job, stays func(*pod) bool) int {
 }
 
 // fillNodes asks for every node whole, at the lowest priority, which any room that is still held would keep out.
-func (w *world) fillNodes() (probes []*job) {
+func (w director) fillNodes() (probes []*job) {
 	for _, n := range filter(w.nodes, (*node).exists) {
 		w.updateNode(n, nodeState{gpus: 8})
 		j := &job{name: "probe" + n.name, size: 1, gpus: 8, cpus: nodeCPUs, priority: -1}

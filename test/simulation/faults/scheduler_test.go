@@ -82,14 +82,14 @@ func (w *world) crash() {
 	}
 }
 
-func (w *world) restart() {
+func (w director) restart() {
 	if w.faulting {
 		w.crash()
 	}
 }
 
 // planCrash has the leader end in the middle of whatever it does next.
-func (w *world) planCrash() {
+func (w director) planCrash() {
 	writes, warm := 1+w.random.IntN(6), w.oneIn(2)
 	if !w.faulting {
 		return
@@ -102,7 +102,7 @@ func (w *world) planCrash() {
 }
 
 // refuseWrites has every write of one kind fail for a while.
-func (w *world) refuseWrites() {
+func (w director) refuseWrites() {
 	kind, duration := pick(w.random, bindWrite, deleteWrite, statusWrite), pick(w.random, 5*time.Second, time.Minute)
 	if s := w.leader; w.faulting {
 		w.logf("every %s fails for %s", kind, duration)

@@ -166,7 +166,7 @@ func (r *relay) run(source watch.Interface, events chan<- watch.Event) {
 }
 
 // dropWatches has the leader miss some time's events, and list again.
-func (w *world) dropWatches() {
+func (w director) dropWatches() {
 	resource, silence := pick(w.random, "pods", "pods", "nodes", "queues", "podgroups", ""), pick(w.random, 0, 2*time.Second, 10*time.Second)
 	s := w.leader
 	if !w.faulting || s.dead {

@@ -108,7 +108,7 @@ func (w *world) must(err error) {
 }
 
 // step makes one random thing happen.
-func (w *world) step() {
+func (w director) step() {
 	events := []struct {
 		weight int
 		happen func()

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 )
 
@@ -119,7 +120,7 @@ func (p *pass) best(probe *probe, ranking *ranking, nodes []*Node) (*Node, error
 	}
 	totals := make([]int64, len(nodes))
 	if probe.softSpread != nil {
-		totals = p.spreadScores(probe, nodes)
+		totals = probe.softSpread.score(p.Cluster, nodes, probe.profile.weights[names.PodTopologySpread])
 	}
 	if err := probe.addCoupledScores(p.ctx, nodes, totals); err != nil {
 		return nil, err

@@ -212,7 +212,7 @@ func (f *Failure) rebaseShortfalls() {
 func (p *pass) withoutHeld(node *Node) fwk.NodeInfo {
 	info := clone(node.Info)
 	for _, pod := range node.held {
-		p.report(p.ctx, info.RemovePod(klog.FromContext(p.ctx), pod.GetPod()))
+		report(p.ctx, info.RemovePod(klog.FromContext(p.ctx), pod.GetPod()))
 	}
 	return info
 }

@@ -81,7 +81,7 @@ func (s *FitCheck) Admits(ctx context.Context, node *Node, gone, arrived []Resid
 	info := clone(node.Info)
 	for _, resident := range gone {
 		if resident.Node == node {
-			s.cluster.report(ctx, info.RemovePod(klog.FromContext(ctx), resident.Pod.GetPod()))
+			report(ctx, info.RemovePod(klog.FromContext(ctx), resident.Pod.GetPod()))
 		}
 	}
 	for _, resident := range arrived {

@@ -9,7 +9,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 )
 
 // rememberedSelectors bounds how many selectors keep their counts.
@@ -53,19 +52,18 @@ func (d *SoftSpreading) softSpreadOf(pod *v1.Pod) *softSpread {
 	return s
 }
 
-func (s *softSpread) scores(node *Node) bool { return !s.needsKeys || hasKeys(node, s.constraints) }
+func (s *softSpread) covers(node *Node) bool { return !s.needsKeys || hasKeys(node, s.constraints) }
 
-// spreadScores returns the weighted score of each candidate. The least crowded gets the highest.
-func (c *Cluster) spreadScores(p *probe, candidates []*Node) []int64 {
-	s := p.softSpread
-	scored := slices.DeleteFunc(slices.Clone(candidates), func(node *Node) bool { return !s.scores(node) })
+// score returns the weighted score of each candidate. The least crowded gets the highest.
+func (s *softSpread) score(c *Cluster, candidates []*Node, weight int64) []int64 {
+	scored := slices.DeleteFunc(slices.Clone(candidates), func(node *Node) bool { return !s.covers(node) })
 	scores := make([]int64, len(candidates))
 	if len(scored) == 0 {
 		return scores
 	}
 	crowding := make([]float64, len(scored))
 	for i := range s.constraints {
-		c.addCrowding(s, i, scored, crowding)
+		s.addCrowding(c, i, scored, crowding)
 	}
 	least, most := int64(math.Round(slices.Min(crowding))), int64(math.Round(slices.Max(crowding)))
 	next := 0
@@ -77,21 +75,21 @@ func (c *Cluster) spreadScores(p *probe, candidates []*Node) []int64 {
 		if most > 0 {
 			scores[i] = fwk.MaxScore * (most + least - int64(math.Round(crowding[next]))) / most
 		}
-		scores[i] *= p.profile.weights[names.PodTopologySpread]
+		scores[i] *= weight
 		next++
 	}
 	return scores
 }
 
 // addCrowding adds one constraint's part for each node. A pod weighs more where there are more domains to choose from.
-func (c *Cluster) addCrowding(s *softSpread, index int, nodes []*Node, crowding []float64) {
+func (s *softSpread) addCrowding(c *Cluster, index int, nodes []*Node, crowding []float64) {
 	constraint := s.constraints[index]
 	key, onNode := unique.Make(constraint.TopologyKey), c.selected(s.pod.Namespace, s.selectors[index])
 	pods, domains := func(i int) int { return onNode[nodes[i]] }, len(nodes)
 	if constraint.TopologyKey != v1.LabelHostname {
 		included, inDomain := includedBy(constraint, s.pod), map[unique.Handle[string]]int{}
 		for node, count := range onNode {
-			if s.scores(node) && included(node) {
+			if s.covers(node) && included(node) {
 				inDomain[node.domain(key).value] += count
 			}
 		}

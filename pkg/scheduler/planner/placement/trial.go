@@ -46,7 +46,7 @@ func (c *Cluster) Rollback(ctx context.Context, checkpoint Checkpoint) {
 	t := &c.trial
 	if t.mirroring && int(checkpoint) <= t.mirroredAt {
 		t.mirroring = false
-		c.report(ctx, c.snapshot.EndMutations())
+		report(ctx, c.snapshot.EndMutations())
 	}
 	for _, step := range slices.Backward(t.steps[checkpoint:]) {
 		if step.undo != nil {
@@ -56,7 +56,7 @@ func (c *Cluster) Rollback(ctx context.Context, checkpoint Checkpoint) {
 		*step.node = step.before
 		c.noteChange(step.node)
 		if t.mirroring {
-			c.report(ctx, c.reflect(ctx, step, !step.added))
+			report(ctx, c.reflect(ctx, step, !step.added))
 		}
 	}
 	t.steps = slices.Delete(t.steps, int(checkpoint), len(t.steps))
@@ -66,7 +66,7 @@ func (c *Cluster) Rollback(ctx context.Context, checkpoint Checkpoint) {
 func (c *Cluster) Evict(ctx context.Context, node *Node, pod fwk.PodInfo) {
 	change := step{node: node, before: *node, pod: pod, inSnapshot: !slices.Contains(node.held, pod)}
 	node.Info = clone(node.Info)
-	c.report(ctx, node.Info.RemovePod(klog.FromContext(ctx), pod.GetPod()))
+	report(ctx, node.Info.RemovePod(klog.FromContext(ctx), pod.GetPod()))
 	if change.inSnapshot {
 		node.vacated = true
 	} else {
@@ -118,7 +118,7 @@ func (c *Cluster) push(ctx context.Context, change step) {
 	c.touch(change.node)
 	c.trial.steps = append(c.trial.steps, change)
 	if c.trial.mirroring {
-		c.report(ctx, c.reflect(ctx, change, change.added))
+		report(ctx, c.reflect(ctx, change, change.added))
 	}
 }
 
@@ -136,7 +136,7 @@ func (c *Cluster) mirror(ctx context.Context) bool {
 			err = errors.Join(err, c.reflect(ctx, change, change.added))
 		}
 	}
-	c.report(ctx, err)
+	report(ctx, err)
 	return true
 }
 
@@ -152,7 +152,7 @@ func (c *Cluster) reflect(ctx context.Context, change step, present bool) error 
 }
 
 // report logs a fault in muster's own bookkeeping. Every plan is checked again before it binds.
-func (c *Cluster) report(ctx context.Context, err error) {
+func report(ctx context.Context, err error) {
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "A trial placement is inconsistent with the snapshot")
 	}
