@@ -17,6 +17,8 @@ var prepareSignals = sync.OnceFunc(func() { signal.Notify(make(chan os.Signal, 1
 func Run(t *testing.T, test func(*testing.T, *Cluster)) {
 	t.Helper()
 	prepareSignals()
+	// A listener would keep its bubble in memory, with the timers and so the whole scheduler.
+	defer signal.Reset(syscall.SIGUSR2)
 	synctest.Test(t, func(t *testing.T) {
 		c := New(t)
 		defer func() {

@@ -83,7 +83,7 @@ func (c *Cluster) Sweep() {
 			kept[key] = table
 		}
 	}
-	a.tables, a.selected, a.sweptAt = kept, nil, a.uses
+	*a = answers{tables: kept, uses: a.uses, sweptAt: a.uses}
 }
 
 func newTable() *table {
