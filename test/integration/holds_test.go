@@ -28,11 +28,10 @@ func (c *scenes) halfCleared(name string) {
 func TestHoldLasts(t *testing.T) {
 	c := newScenes(t)
 
-	c.halfCleared("against a replacement, an equal, a higher priority that may not evict, and a restart")
+	c.halfCleared("against a replacement, an equal, and a restart")
 	c.Pod("replacement", with.GPUs(8))
 	c.Pod("equal", with.GPUs(8), with.Priority(10))
-	c.Pod("polite", with.GPUs(8), with.Priority(20), with.NeverPreempting())
-	for _, waiting := range []string{"replacement", "equal", "polite"} {
+	for _, waiting := range []string{"replacement", "equal"} {
 		c.refused(waiting, "Unschedulable", "held", "autoscalers")
 	}
 	c.Node("n2", with.GPUs(8), with.Label("pool", "other"), with.Taint("other", "NoSchedule"))
@@ -105,6 +104,12 @@ func TestHoldEnds(t *testing.T) {
 	c.halfCleared("when a higher priority takes it")
 	c.Pod("urgent", with.GPUs(8), with.Priority(20))
 	c.bindsOn("urgent", "n0")
+	c.nominated("train")
+	c.evicted("fast", "slow")
+
+	c.halfCleared("when a higher priority that may not evict takes it")
+	c.Pod("polite", with.GPUs(8), with.Priority(20), with.NeverPreempting())
+	c.bindsOn("polite", "n0")
 	c.nominated("train")
 	c.evicted("fast", "slow")
 
