@@ -76,6 +76,8 @@ func (s *Scheduler) waitsInStrictOrder(entry *pending.Entry) bool {
 	s.host.setBlockedByLoad(entry.Workload, nil)
 	s.queue.Block(entry)
 	s.status.Explain(&entry.QueuedWorkload, entry.Diagnosis(diagnosis.StrictOrder, ""), nil)
+	entry.Tried = true
+	s.undoIfOverdue(entry)
 	return true
 }
 

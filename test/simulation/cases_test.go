@@ -136,6 +136,25 @@ func TestAGangWhoseBindsFailForAWhileKeepsItsRoom(t *testing.T) {
 	})
 }
 
+func TestANewLeaderUndoesAStartThatIsBehindInAStrictQueue(t *testing.T) {
+	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
+		c.Client.PrependReactor("create", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+			return action.(clienttesting.CreateAction).GetObject().(*v1.Binding).Name != "train-0", nil, apierrors.NewInternalError(errors.New("etcd is away"))
+		})
+		c.Node("n0", with.GPUs(8))
+		c.SetQueue(with.NewQueue("strict", with.StrictFIFO()))
+		addGang(c, "train", 2, with.GPUs(4), with.Queue("strict"))
+		c.Start(simulation.Options{})
+		simulation.Pass(time.Second)
+		c.Stop()
+		require.Equal(t, "n0", nodeOf(c, "train-0"))
+		c.Pod("huge", with.GPUs(16), with.Queue("strict"), with.Priority(10))
+		c.Start(simulation.Options{})
+		simulation.Pass(20 * time.Minute)
+		assert.Equal(t, []string{"train-0"}, c.Pods.Evicted())
+	})
+}
+
 // The reclaimer's parent is above its guarantee of 0, but that is not what the reclaim rested on.
 func TestReclaimInsideAParentThatBorrowsEndsTheCircleOfEvictions(t *testing.T) {
 	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
