@@ -119,7 +119,8 @@ func (w judge) breaksConstraint(p *pod, present []*pod, view span) string {
 	if j.constraint == apart && slices.Contains(present, p) && slices.ContainsFunc(siblings, func(other *pod) bool { return other.node == p.node }) {
 		return "is on the node of a sibling"
 	}
-	if j.constraint != spread {
+	// A pod that ended as it was bound may have its replacement among those of the same instant.
+	if j.constraint != spread || !slices.Contains(present, p) {
 		return ""
 	}
 	view.to += view.to - view.from
