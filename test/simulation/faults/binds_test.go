@@ -15,7 +15,7 @@ func (w judge) judgeBinds() {
 				sent := slices.ContainsFunc(other.binds, func(b *bind) bool { return b.worked && b.from <= request.from })
 				return other.ended > request.from && (sent || other.bound < view.from)
 			})
-			for _, fault := range []string{w.breaksNode(p, present, view), w.breaksLimit(p, present, view), w.breaksConstraint(p, present, view), breaksGang(p.job, view)} {
+			for _, fault := range []string{w.breaksNode(p, present, view), w.breaksLimit(p, present, view), w.breaksConstraint(p, present, view), w.breaksGang(p, view)} {
 				if fault != "" {
 					w.t.Errorf("the bind of %s at %s %s", p.name, request.from, fault)
 				}
@@ -85,7 +85,12 @@ func (j *job) mostMembers(view span, matches func(*pod) bool) int {
 
 func anyPod(*pod) bool { return true }
 
-func breaksGang(j *job, view span) string {
+func (w judge) breaksGang(p *pod, view span) string {
+	j := p.job
+	// If the gang is preempted in mid-start, the binds that have not been sent never are.
+	if p.eviction != nil && p.eviction.preemptor != nil && p.doomed <= p.bound+w.bindDelay() {
+		return ""
+	}
 	// Its siblings' binds are sent no later than the view is early.
 	view.to += view.to - view.from
 	if members, minimum := j.mostMembers(view, anyPod), slices.Min(j.minimum.during(view)); members < minimum {

@@ -38,7 +38,8 @@ func (w judge) breaksRules(victim *pod, view span) string {
 		return breaksUndoing(victim, view)
 	case j == victim.job || j.neverPreempts:
 		return "is for a job that may not evict it"
-	case w.minRuntime > 0 && view.to-victim.bound < w.minRuntime-time.Second: // start times are cut down to a second
+	// Start times are cut down to a second. A member whose node is gone falls with its gang at any age.
+	case w.minRuntime > 0 && view.to-victim.bound < w.minRuntime-time.Second && (victim.node.steady(view) || !victim.job.gang):
 		return "comes before minRuntime"
 	case !slices.ContainsFunc(j.pods, func(p *pod) bool { return p.mayWait(view) }):
 		return "is for a job with no pod that waits"
