@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
 
@@ -153,6 +154,26 @@ func TestANewLeaderUndoesAStartThatIsBehindInAStrictQueue(t *testing.T) {
 		simulation.Pass(20 * time.Minute)
 		assert.Equal(t, []string{"train-0"}, c.Pods.Evicted())
 	})
+}
+
+func TestANewLeaderFinishesOnlyAnEvictionThatMarkedTheWholeGang(t *testing.T) {
+	for marks, evicted := range map[int][]string{1: nil, 2: {"train-0", "train-1"}} {
+		simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
+			c.Node("n0", with.GPUs(8))
+			for i := range 2 {
+				c.Pod(fmt.Sprint("train-", i), with.OnNode("n0"), with.MinMember(3), with.Owner("Job", "train"), with.PodFunc(func(pod *v1.Pod) {
+					if i < marks {
+						pod.Status.Conditions = []v1.PodCondition{{Type: v1.DisruptionTarget, Status: v1.ConditionTrue,
+							Message: "muster: Preempted. Its gang goes whole.", LastTransitionTime: metav1.NewTime(time.Now().Add(time.Minute))}}
+					}
+				}))
+			}
+			simulation.Pass(2 * time.Minute)
+			c.Start(simulation.Options{})
+			simulation.Pass(time.Minute)
+			assert.ElementsMatch(t, evicted, c.Pods.Evicted())
+		})
+	}
 }
 
 // The reclaimer's parent is above its guarantee of 0, but that is not what the reclaim rested on.

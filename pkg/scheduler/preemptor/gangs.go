@@ -2,6 +2,8 @@ package preemptor
 
 import (
 	"fmt"
+	"slices"
+	"time"
 
 	"k8s.io/klog/v2"
 
@@ -29,12 +31,17 @@ func (p *Preemptor) Resume(workload *ledger.Workload) {
 	}
 	request := p.wholeGangRequest("Preempted")
 	request.Resumed = true
+	var markedAt time.Time
+	var unmarkedSince []time.Time
 	for _, pod := range workload.At(gang.Placed) {
-		if message, marked := evict.MarkedWithGang(pod.Object); marked {
-			request.Victims = append(request.Victims, withGang(pod, message))
+		if message, at, marked := evict.MarkedWithGang(pod.Object); marked {
+			request.Victims, markedAt = append(request.Victims, withGang(pod, message)), at
+		} else if bound, ok := gang.BoundAt(pod.Object); ok {
+			unmarkedSince = append(unmarkedSince, bound)
 		}
 	}
-	if len(request.Victims) > 0 {
+	// All are marked before any is deleted, so an older member with no mark means that the eviction never began.
+	if len(request.Victims) > 0 && !slices.ContainsFunc(unmarkedSince, markedAt.After) {
 		klog.FromContext(p.ctx).V(2).Info("Finishing an earlier leader's eviction", "gang", workload.Key.String(), "members", len(request.Victims))
 		p.evict(nil, request)
 	}

@@ -281,12 +281,13 @@ func (e *Evictor) unlessGone(ctx context.Context, pod *v1.Pod, err error) error 
 	return err
 }
 
-// MarkedWithGang returns the message of a pod that muster marked to go with its whole gang.
-func MarkedWithGang(pod *v1.Pod) (message string, marked bool) {
+// MarkedWithGang returns the message of a pod that muster marked to go with its whole gang, and when it did.
+func MarkedWithGang(pod *v1.Pod) (message string, at time.Time, marked bool) {
 	for _, condition := range pod.Status.Conditions {
 		if text, signed := strings.CutPrefix(condition.Message, signature); signed && condition.Type == v1.DisruptionTarget && condition.Status == v1.ConditionTrue {
-			return strings.CutSuffix(text, gangSignature)
+			message, marked = strings.CutSuffix(text, gangSignature)
+			return message, condition.LastTransitionTime.Time, marked
 		}
 	}
-	return "", false
+	return "", time.Time{}, false
 }
