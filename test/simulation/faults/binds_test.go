@@ -87,8 +87,8 @@ func anyPod(*pod) bool { return true }
 
 func (w judge) breaksGang(p *pod, view span) string {
 	j := p.job
-	// If the gang is preempted in mid-start, the binds that have not been sent never are.
-	if p.eviction != nil && p.eviction.preemptor != nil && p.doomed <= p.bound+w.bindDelay() {
+	// If the gang is chosen as a victim in mid-start, its unsent binds are recalled, even if the plan is then called off.
+	if p.doomed <= p.bound+w.bindDelay() {
 		return ""
 	}
 	// Its siblings' binds are sent no later than the view is early.
