@@ -118,19 +118,25 @@ func TestNothingIsEvictedUntilThePlanIsWritten(t *testing.T) {
 	})
 }
 
+// refuseBindsBut fails every other pod's bind until allow is called.
+func refuseBindsBut(c *simulation.Cluster, name string) (allow func()) {
+	var works atomic.Bool
+	c.Client.PrependReactor("create", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		return !works.Load() && action.(clienttesting.CreateAction).GetObject().(*v1.Binding).Name != name, nil, apierrors.NewInternalError(errors.New("etcd is away"))
+	})
+	return func() { works.Store(true) }
+}
+
 func TestAGangWhoseBindsFailForAWhileKeepsItsRoom(t *testing.T) {
 	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
-		var works atomic.Bool
-		c.Client.PrependReactor("create", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
-			return !works.Load() && action.(clienttesting.CreateAction).GetObject().(*v1.Binding).Name != "train-0", nil, apierrors.NewInternalError(errors.New("etcd is away"))
-		})
+		allow := refuseBindsBut(c, "train-0")
 		c.Node("n0", with.GPUs(6))
 		addGang(c, "train", 3, with.GPUs(2))
 		c.Start(simulation.Options{})
 		simulation.Pass(time.Second)
 		c.Pod("rival", with.GPUs(2), with.NeverPreempting())
 		simulation.Pass(5 * time.Minute)
-		works.Store(true)
+		allow()
 		simulation.Pass(20 * time.Minute)
 		assert.Equal(t, []string{"n0", "n0", ""}, []string{nodeOf(c, "train-1"), nodeOf(c, "train-2"), nodeOf(c, "rival")})
 		assert.Empty(t, c.Pods.Evicted())
@@ -139,9 +145,7 @@ func TestAGangWhoseBindsFailForAWhileKeepsItsRoom(t *testing.T) {
 
 func TestANewLeaderUndoesAStartThatIsBehindInAStrictQueue(t *testing.T) {
 	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
-		c.Client.PrependReactor("create", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
-			return action.(clienttesting.CreateAction).GetObject().(*v1.Binding).Name != "train-0", nil, apierrors.NewInternalError(errors.New("etcd is away"))
-		})
+		refuseBindsBut(c, "train-0")
 		c.Node("n0", with.GPUs(8))
 		c.SetQueue(with.NewQueue("strict", with.StrictFIFO()))
 		addGang(c, "train", 2, with.GPUs(4), with.Queue("strict"))
