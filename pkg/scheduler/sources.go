@@ -101,7 +101,7 @@ func (s *sources) followKind(custom dynamic.Interface, kind *dialect.Kind) {
 	s.synced = append(s.synced, func(context.Context) { <-settled })
 }
 
-// slimFinishedPod keeps what says which gang a pod was in, and when it ended.
+// slimFinishedPod keeps what says which gang a pod was in, and when and how it ended.
 func slimFinishedPod(object any) (any, error) {
 	pod, ok := object.(*v1.Pod)
 	if !ok {
@@ -113,6 +113,9 @@ func slimFinishedPod(object any) (any, error) {
 		slim.ManagedFields = nil
 		slim.Spec = v1.PodSpec{SchedulerName: pod.Spec.SchedulerName, Priority: pod.Spec.Priority, SchedulingGroup: pod.Spec.SchedulingGroup}
 		slim.Status = v1.PodStatus{Phase: pod.Status.Phase, Conditions: []v1.PodCondition{{LastTransitionTime: metav1.NewTime(gang.EndedAt(pod))}}}
+		if gang.Evicted(pod) {
+			slim.Status.Conditions[0].Type, slim.Status.Conditions[0].Status = v1.DisruptionTarget, v1.ConditionTrue
+		}
 	}
 	return slim, nil
 }

@@ -20,7 +20,7 @@ func volcanoStatus(previous volcanoGroupStatus, view *View) volcanoGroupStatus {
 	scheduled, waiting := 0, 0
 	for member := range view.Members {
 		switch {
-		case member.Stage == gang.Finished && member.Precedes(view.Group):
+		case member.Stage == gang.Finished && member.Precedes(view.Group), gang.EndedByEviction(member.Object):
 			continue
 		case member.Stage == gang.Finished, member.Stage == gang.Placed:
 			scheduled++

@@ -20,7 +20,7 @@ func PodGroupStatus(previous sigs.PodGroupStatus, group *Group, members iter.Seq
 	var first *v1.Pod
 	for member := range members {
 		pod := member.Object
-		if member.Stage == Finished && member.Precedes(group) {
+		if member.Stage == Finished && member.Precedes(group) || EndedByEviction(pod) {
 			continue
 		}
 		pods++

@@ -78,7 +78,7 @@ func Count(key Key, members iter.Seq[*Member], group *Group) Tally {
 		case Leaving:
 			continue
 		case Finished:
-			if pod.Status.Phase == v1.PodSucceeded && !member.Precedes(group) {
+			if pod.Status.Phase == v1.PodSucceeded && !Evicted(pod) && !member.Precedes(group) {
 				succeeded = append(succeeded, member)
 			}
 			continue
