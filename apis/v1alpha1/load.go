@@ -4,6 +4,10 @@ package v1alpha1
 // hot node. Cluster Autoscaler leaves its prefix out of node templates.
 const OverloadedTaint = "status-taint.cluster-autoscaler.kubernetes.io/muster-overloaded"
 
+// KeepAnnotation lists, with commas between them, the annotations that muster has put
+// on a node so that autoscalers keep it while it has the OverloadedTaint.
+const KeepAnnotation = "muster.dev/keep-annotations"
+
 // Annotations that replace one of LoadAware's limits on one node.
 const (
 	// CPUThresholdAnnotation replaces thresholds.cpu, in percent.

@@ -3,6 +3,7 @@ package cleanup
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,6 +22,7 @@ import (
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
+	"muster.dev/muster/pkg/policy/load"
 )
 
 const (
@@ -102,6 +104,11 @@ func (r *Report) findTaints(ctx context.Context) error {
 	own := func(taint v1.Taint) bool { return taint.Key == v1alpha1.OverloadedTaint }
 	nodes, err := snapshot.List[v1.Node](ctx, client.List, metav1.ListOptions{})
 	for _, node := range nodes {
+		if load.Kept(node) {
+			r.Items = append(r.Items, Item{Kind: "Node", Name: node.Name, Mark: "annotations for autoscalers", remove: func(ctx context.Context) error {
+				return retry.RetryOnConflict(retry.DefaultRetry, func() error { return r.releaseNode(ctx, node.Name) })
+			}})
+		}
 		if !slices.ContainsFunc(node.Spec.Taints, own) {
 			continue
 		}
@@ -118,6 +125,22 @@ func (r *Report) findTaints(ctx context.Context) error {
 			})
 		}})
 	}
+	return err
+}
+
+// releaseNode names the version that it read, so that it takes no annotation that someone has set since.
+func (r *Report) releaseNode(ctx context.Context, name string) error {
+	client := r.clients.Kube.CoreV1().Nodes()
+	node, err := client.Get(ctx, name, metav1.GetOptions{})
+	if err != nil || !load.Kept(node) {
+		return err
+	}
+	annotations, err := json.Marshal(load.Release(node))
+	if err != nil {
+		return err
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":%s}}`, node.ResourceVersion, annotations)
+	_, err = client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
 }
 

@@ -41,7 +41,7 @@ func (r Rule) above(node *v1.Node, share float64) (load.Limit, bool) {
 	return r.Limits.Exceeded(node, readings, usage)
 }
 
-// change adds the taint to a node or removes it.
+// change adds the taint to a node or removes it, and with it the annotations that keep the node.
 type change struct {
 	node  *v1.Node
 	add   bool
@@ -66,12 +66,12 @@ func (s situation) decide() (remove, due []change, room int) {
 	}
 	room = max(1, len(s.nodes)*percent/100)
 	for _, node := range s.nodes {
-		if slices.ContainsFunc(node.Spec.Taints, isOurs) {
+		if isTainted(node) {
 			room--
 			if cause := s.causeToRemove(node); cause != "" {
 				remove = append(remove, change{node: node, cause: cause})
 			}
-		} else if cause := s.causeToAdd(node); cause != "" {
+		} else if cause := s.causeToAdd(node); cause != "" && !load.Kept(node) {
 			due = append(due, change{node: node, add: true, cause: cause})
 		}
 	}
@@ -79,6 +79,17 @@ func (s situation) decide() (remove, due []change, room int) {
 		return cmp.Or(s.blocked[a.node.Name].Compare(s.blocked[b.node.Name]), cmp.Compare(a.node.Name, b.node.Name))
 	})
 	return remove, due, room
+}
+
+// mismatched returns the nodes whose taint is to stay as it is, and whose annotations do not go with
+// it: an older release has tainted them, or someone else has taken the taint off.
+func (s situation) mismatched() (nodes []*v1.Node) {
+	for _, node := range s.nodes {
+		if tainted := isTainted(node); tainted && len(load.Keep(node)) > 0 && s.causeToRemove(node) == "" || !tainted && load.Kept(node) {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
 }
 
 func (s situation) causeToAdd(node *v1.Node) string {
@@ -117,6 +128,8 @@ func (s situation) causeToRemove(node *v1.Node) string {
 	}
 	return cause
 }
+
+func isTainted(node *v1.Node) bool { return slices.ContainsFunc(node.Spec.Taints, isOurs) }
 
 func isOurs(taint v1.Taint) bool {
 	return taint.Key == v1alpha1.OverloadedTaint && taint.Effect == v1.TaintEffectNoSchedule

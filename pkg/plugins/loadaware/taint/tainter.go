@@ -22,9 +22,11 @@ import (
 
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/hooks"
+	"muster.dev/muster/pkg/policy/load"
 )
 
 const (
+	fieldManager = "muster-overload"
 	passInterval = 500 * time.Millisecond
 	writeTimeout = 10 * time.Second
 	// A pass gives up after maxFailures, and after any the next waits for retryInterval.
@@ -116,6 +118,12 @@ func (t *Tainter) pass(ctx context.Context) (failures int) {
 	}
 	remove, due, room := now.decide()
 
+	note := func(node *v1.Node, err error) {
+		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && ctx.Err() == nil {
+			failures++
+			t.reportFailure(klog.FromContext(ctx), node, err)
+		}
+	}
 	capped := 0
 	for _, change := range slices.Concat(remove, due) {
 		if failures == maxFailures || ctx.Err() != nil {
@@ -131,9 +139,11 @@ func (t *Tainter) pass(ctx context.Context) (failures int) {
 		} else if err == nil {
 			room++
 		}
-		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && ctx.Err() == nil {
-			failures++
-			t.reportFailure(klog.FromContext(ctx), change.node, err)
+		note(change.node, err)
+	}
+	for _, node := range now.mismatched() {
+		if failures < maxFailures && ctx.Err() == nil {
+			note(node, t.patch(ctx, node, node.Spec.Taints))
 		}
 	}
 	t.failing = failures > 0
@@ -153,35 +163,53 @@ func (t *Tainter) currentNodes() []*v1.Node {
 	return nodes
 }
 
-// apply replaces the whole list, as any patch of taints must. The resource
-// version makes it fail, rather than lose a taint, if another writer came first.
 func (t *Tainter) apply(ctx context.Context, c change) error {
 	taints, result := slices.DeleteFunc(slices.Clone(c.node.Spec.Taints), isOurs), "removed"
 	if c.add {
 		taints, result = append(taints, v1.Taint{Key: v1alpha1.OverloadedTaint, Effect: v1.TaintEffectNoSchedule}), "added"
 	}
+	if err := t.patch(ctx, c.node, taints); err != nil {
+		return err
+	}
+	writes.WithLabelValues(result).Inc()
+	klog.FromContext(ctx).Info("Changed the overload taint", "node", klog.KObj(c.node), "taint", result, "cause", c.cause)
+	return nil
+}
+
+// patch sets the taints and the annotations that go with them in one request. It replaces the whole list, as any
+// patch of taints must. The resource version makes it fail, rather than undo a write, if another writer came first.
+func (t *Tainter) patch(ctx context.Context, node *v1.Node, taints []v1.Taint) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
 	var patch struct {
 		Metadata struct {
-			ResourceVersion string `json:"resourceVersion"`
+			ResourceVersion string               `json:"resourceVersion"`
+			Annotations     load.AnnotationPatch `json:"annotations,omitempty"`
 		} `json:"metadata"`
 		Spec struct {
 			Taints []v1.Taint `json:"taints"`
 		} `json:"spec"`
 	}
-	patch.Metadata.ResourceVersion, patch.Spec.Taints = c.node.ResourceVersion, taints
+	patch.Metadata.ResourceVersion, patch.Spec.Taints = node.ResourceVersion, taints
+	if slices.ContainsFunc(taints, isOurs) {
+		patch.Metadata.Annotations = load.Keep(node)
+	} else if load.Kept(node) {
+		whole, err := t.client.Get(ctx, node.Name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		patch.Metadata.Annotations = load.Release(whole)
+	}
 	body, err := json.Marshal(patch)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
-	defer cancel()
-	node, err := t.client.Patch(ctx, c.node.Name, types.MergePatchType, body, metav1.PatchOptions{})
+	// A manager's name comes from the program's by default, which may differ between leaders.
+	result, err := t.client.Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
 	if err != nil {
 		return err
 	}
-	t.written[node.Name] = write{replacedVersion: c.node.ResourceVersion, result: node}
-	writes.WithLabelValues(result).Inc()
-	klog.FromContext(ctx).Info("Changed the overload taint", "node", klog.KObj(node), "taint", result, "cause", c.cause)
+	t.written[node.Name] = write{replacedVersion: node.ResourceVersion, result: result}
 	return nil
 }
 

@@ -140,7 +140,9 @@ func TestPatchKeepsOtherTaintsAndNamesItsVersion(t *testing.T) {
 	require.NoError(t, err)
 	node.Spec.Taints = []v1.Taint{{Key: "theirs", Effect: v1.TaintEffectNoExecute}}
 	tainter.pass(t.Context())
-	assert.JSONEq(t, fmt.Sprintf(`{"metadata": {"resourceVersion": "1"}, "spec": {"taints": [
+	assert.JSONEq(t, fmt.Sprintf(`{"metadata": {"resourceVersion": "1", "annotations": {
+		"cluster-autoscaler.kubernetes.io/scale-down-disabled": "true",
+		"muster.dev/keep-annotations": "cluster-autoscaler.kubernetes.io/scale-down-disabled"}}, "spec": {"taints": [
 		{"key": "theirs", "effect": "NoExecute"}, {"key": %q, "effect": "NoSchedule"}]}}`, v1alpha1.OverloadedTaint),
 		string(client.Actions()[0].(clienttesting.PatchAction).GetPatch()))
 }
