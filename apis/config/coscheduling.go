@@ -4,6 +4,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
@@ -20,7 +21,15 @@ type CoschedulingArgs struct {
 	// PartialGangTimeout is how long a start that was cut short may last before
 	// it is undone. The default is 10m, and 0 never undoes one.
 	PartialGangTimeout *metav1.Duration `json:"partialGangTimeout,omitempty"`
+	// BrokenGangTimeout is how long a started gang may stay below its minimum, with
+	// a member that waits for room, before the rest is evicted. The default, 0, is for ever.
+	BrokenGangTimeout *metav1.Duration `json:"brokenGangTimeout,omitempty"`
+	// GroupPriorityClasses are the PriorityClasses that count when a group object names them.
+	GroupPriorityClasses *Names `json:"groupPriorityClasses,omitempty"`
 }
+
+// Names lists objects. CoschedulingArgs has it behind a pointer, so that programs can go on comparing that struct.
+type Names []string
 
 // Default implements Args.
 func (a *CoschedulingArgs) Default() {
@@ -33,12 +42,24 @@ func (a *CoschedulingArgs) Default() {
 	if a.PartialGangTimeout == nil {
 		a.PartialGangTimeout = &metav1.Duration{Duration: 10 * time.Minute}
 	}
+	if a.BrokenGangTimeout == nil {
+		a.BrokenGangTimeout = &metav1.Duration{}
+	}
+	if a.GroupPriorityClasses == nil {
+		a.GroupPriorityClasses = &Names{}
+	}
 }
 
 // Validate implements Args.
 func (a *CoschedulingArgs) Validate(path *field.Path) field.ErrorList {
 	errs := append(notNegative(a.ReserveAfter, path.Child("reserveAfter")),
 		notNegative(a.PartialGangTimeout, path.Child("partialGangTimeout"))...)
+	errs = append(errs, notNegative(a.BrokenGangTimeout, path.Child("brokenGangTimeout"))...)
+	for i, name := range *a.GroupPriorityClasses {
+		if len(validation.IsDNS1123Subdomain(name)) > 0 {
+			errs = append(errs, field.Invalid(path.Child("groupPriorityClasses").Index(i), name, "must be the name of one PriorityClass"))
+		}
+	}
 	if seconds := *a.PermitWaitingTimeSeconds; seconds < 1 {
 		errs = append(errs, field.Invalid(path.Child("permitWaitingTimeSeconds"), seconds, "must be 1 or more"))
 	}

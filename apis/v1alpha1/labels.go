@@ -6,6 +6,11 @@ const (
 	QueueLabel = "muster.dev/queue"
 	// MinMemberLabel gives a gang's minimum on its pods.
 	MinMemberLabel = "muster.dev/min-member"
+	// RoleLabel names a member's role in its gang, and RoleMinMemberLabel gives that role's minimum.
+	RoleLabel          = "muster.dev/role"
+	RoleMinMemberLabel = "muster.dev/role-min-member"
+	// RestartAfterAnnotation is how long a started gang may stay below its minimum before the rest is evicted.
+	RestartAfterAnnotation = "muster.dev/restart-after"
 	// GangByAnnotation lists, with commas, the label keys whose values tell one
 	// gang from another.
 	GangByAnnotation = "muster.dev/gang-by"

@@ -37,10 +37,16 @@ type GangPolicy interface {
 	// Permit must make a pod wait if its cycle has a Barrier. The scheduler lets it go.
 	fwk.PermitPlugin
 	MembershipOf(*v1.Pod) gang.Membership
+	// GroupPriorityClasses are those that count when a group object names them.
+	GroupPriorityClasses() []string
+	// Patience is how long after its last new member a gang that could go on waits for more.
+	Patience(*QueuedWorkload) time.Duration
 	// ReservesFrom is when a workload that does not fit may begin to keep nodes as they drain. It is false for never.
 	ReservesFrom(*QueuedWorkload) (time.Time, bool)
 	// UndoAt is when the placed members of an incomplete start are to be evicted, and why. It is zero for never.
 	UndoAt(*QueuedWorkload) (at time.Time, why string)
+	// RestartAfter is how long the gang may stay broken before the rest of it is evicted. It is 0 for ever.
+	RestartAfter(*QueuedWorkload) time.Duration
 }
 
 // QueuePolicy puts workloads into queues. A profile has at most one, and without it no limit binds its pods.

@@ -50,7 +50,7 @@ func (w *QueuedWorkload) Refusal() *diagnosis.Diagnosis {
 
 // Prepare picks the candidates, and works out their charges and the sort key.
 func (w *QueuedWorkload) Prepare() {
-	w.Candidates = w.Workload.Candidates(w.Waiting)
+	w.Candidates = w.Startable(w.Waiting)
 	w.Charges, w.MinCharge = make([]amount.Amounts, len(w.Candidates)), nil
 	for i, pod := range w.Candidates {
 		w.Charges[i] = pod.Requests
@@ -58,7 +58,7 @@ func (w *QueuedWorkload) Prepare() {
 	if w.Queue != nil {
 		w.Profile.Queues.Charge(w)
 	}
-	w.SortKey = order.SortKey{Priority: w.Tally.LowestPriority, Created: w.Tally.Created, Serial: w.Serial}
+	w.SortKey = w.SortKeyOf(w.Candidates)
 	for _, sorter := range w.Profile.Sorters {
 		sorter.Sort(w, &w.SortKey)
 	}

@@ -87,6 +87,9 @@ func (s *Scheduler) readProfiles(frameworks map[string]framework.Framework, opti
 		if err != nil {
 			return nil, err
 		}
+		if profile.Gangs != nil {
+			s.ledger.PriorityClasses.Allow(profile.Gangs.GroupPriorityClasses()...)
+		}
 		s.profiles[name] = profile
 		placements[name] = placement.NewProfile(own, adapter.TraitsOf(own, configured.PluginConfig, plugins), ptr.Deref(options.Config.PercentageOfNodesToScore, 0))
 	}

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/cluster/ledger"
@@ -119,6 +121,27 @@ func (h *holds) release(workload *ledger.Workload) {
 	if ended := h.drop(workload); ended != nil && ended.Kind == hold.Reservation {
 		h.scheduler.queue.WakeRefusedBy(wake.ReservationTaken)
 	}
+}
+
+// releasePlaced ends the hold of a workload that binds, but for members above the minimum whose victims are still exiting.
+func (h *holds) releasePlaced(entry *pending.Entry, places []placement.Place) {
+	own := h.Of(entry.Workload)
+	if own == nil || own.Kind != hold.Preemption || !entry.SortKey.Optional {
+		h.release(entry.Workload)
+		return
+	}
+	placed, rest := sets.New[types.UID](), *own
+	for _, place := range places {
+		placed.Insert(place.Member.Pod().UID)
+	}
+	rest.Spots = slices.DeleteFunc(slices.Clone(own.Spots), func(spot hold.Spot) bool { return spot.Pod.Stage != gang.Waiting || placed.Has(spot.Pod.Object.UID) })
+	if len(rest.Spots) == 0 {
+		h.release(entry.Workload)
+		return
+	}
+	h.drop(entry.Workload)
+	h.Put(&rest)
+	h.noteChange(&rest)
 }
 
 // takeFrom ends another workload's hold, and has that one reviewed.

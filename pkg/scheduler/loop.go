@@ -25,8 +25,9 @@ type loop struct {
 	retryAllAfter time.Duration
 
 	// handover passes the state from the standby's goroutine to kube-scheduler's.
-	handover sync.Mutex
-	leads    bool
+	handover       sync.Mutex
+	leads          bool
+	sweptAsStandby time.Time
 }
 
 // next makes decisions until one has a pod for kube-scheduler's cycle.
@@ -127,6 +128,10 @@ func (l *loop) catchUpAsStandby() bool {
 	if !l.leads {
 		l.adapter.SyncStandby()
 		l.ledger.Settle()
+		if time.Since(l.sweptAsStandby) >= recountInterval {
+			l.ledger.History.Sweep()
+			l.sweptAsStandby = time.Now()
+		}
 	}
 	return !l.leads
 }

@@ -35,6 +35,7 @@ func (r *recount) run() {
 		metrics.Drift.Add(float64(repairs))
 	}
 	s.cluster.Sweep()
+	s.ledger.History.Sweep()
 	r.due = false
 }
 

@@ -2,10 +2,8 @@ package scheduler
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
-	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/policy/gang"
@@ -27,7 +25,11 @@ func (s *Scheduler) review(workload *ledger.Workload) {
 	s.status.Objects.NoteQueue(entry.Admission.Queue)
 
 	// 2. Ask the plugins whether it may be tried. A namespace that has not been seen yet will bring another review.
-	admitted := !entry.Admission.Unknown && s.admit(entry)
+	admitted := !entry.Admission.Unknown && !s.awaitsMembers(entry) && s.admit(entry)
+	s.status.Warn(&entry.QueuedWorkload, s.ledger.PriorityClasses.Ignored(workload))
+	if !entry.BrokenSince.IsZero() && !workload.Broken() {
+		entry.BrokenSince = time.Time{}
+	}
 
 	// 3. Put it into the line, unless its start is undone now.
 	if undone := s.undoIfOverdue(entry); undone || !admitted {
@@ -37,6 +39,15 @@ func (s *Scheduler) review(workload *ledger.Workload) {
 	entry.Prepare()
 	s.queue.SetHolding(entry, s.holds.Of(workload) != nil)
 	s.queue.Admit(entry)
+}
+
+// awaitsMembers keeps a gang out of the line for a moment, while more members may be coming. It gives up no held room for that.
+func (s *Scheduler) awaitsMembers(entry *pending.Entry) bool {
+	var patience time.Duration
+	if gangs := entry.Profile.Gangs; gangs != nil && entry.Tally.Complete() {
+		patience = gangs.Patience(&entry.QueuedWorkload)
+	}
+	return s.queue.AwaitMembers(entry, patience) && s.holds.Of(entry.Workload) == nil
 }
 
 // admit reports whether a workload may enter the line. If not, it tells the members why.
@@ -73,37 +84,4 @@ func (s *Scheduler) dismiss(workload *ledger.Workload) {
 	s.status.Forget(workload)
 	s.status.Objects.NoteQueue(entry.Admission.Queue)
 	s.host.setBlockedByLoad(workload, nil)
-}
-
-// undoIfOverdue evicts the members of a start that was cut short too long ago, and reports whether it did.
-func (s *Scheduler) undoIfOverdue(entry *pending.Entry) bool {
-	if entry.Profile.Gangs == nil {
-		return false
-	}
-	due, why := entry.Profile.Gangs.UndoAt(&entry.QueuedWorkload)
-	if due.IsZero() {
-		return false
-	}
-	placed := entry.At(gang.Placed)
-	for _, pod := range placed {
-		if pod.SpareUntil.After(due) {
-			due = pod.SpareUntil
-		}
-	}
-	if time.Now().Before(due) {
-		s.queue.ReviewAt(entry, due)
-		return false
-	}
-	// After a restart the gang gets one more try, and one whose victims are exiting gets their room.
-	failed := entry.Tried || slices.ContainsFunc(entry.Waiting, func(pod *ledger.Pod) bool { return s.pods.Get(pod).Failures > 0 })
-	if own := s.holds.Of(entry.Workload); !failed || len(placed) == 0 || own != nil && own.Kind == hold.Preemption {
-		return false
-	}
-	if entry.Profile.Evictions.DryRun {
-		s.preemptor.DryRun(&entry.QueuedWorkload, "undo a start that was cut short", placed)
-		return false
-	}
-	s.holds.release(entry.Workload)
-	s.preemptor.UndoStart(entry.Workload, why)
-	return true
 }

@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -58,6 +59,9 @@ func watchSources(events observer, handle fwk.Handle, custom dynamic.Interface) 
 	for _, kind := range dialect.Kinds {
 		s.followKind(custom, kind)
 	}
+	if state.PriorityClasses.Used() {
+		s.followPriorityClasses(custom)
+	}
 	return s.synced, err
 }
 
@@ -101,7 +105,17 @@ func (s *sources) followKind(custom dynamic.Interface, kind *dialect.Kind) {
 	s.synced = append(s.synced, func(context.Context) { <-settled })
 }
 
-// slimFinishedPod keeps what says which gang a pod was in, and when and how it ended.
+func (s *sources) followPriorityClasses(custom dynamic.Interface) {
+	inbox, classes := s.events.s.inbox, s.events.s.ledger.PriorityClasses
+	settled := watch.Optional[schedulingv1.PriorityClass]{
+		Client: custom, Resource: schedulingv1.SchemeGroupVersion.WithResource("priorityclasses"), Without: "groupPriorityClasses: only the pods' own priorities count",
+		Set:    func(class *schedulingv1.PriorityClass, _ bool) { inbox.Post(func() { classes.Set(class) }) },
+		Delete: func(name cache.ObjectName) { inbox.Post(func() { classes.Delete(name.Name) }) },
+	}.Start(s.events.s.ctx)
+	s.synced = append(s.synced, func(context.Context) { <-settled })
+}
+
+// slimFinishedPod keeps what says which gang a pod was in, when it was bound, and when and how it ended.
 func slimFinishedPod(object any) (any, error) {
 	pod, ok := object.(*v1.Pod)
 	if !ok {
@@ -113,6 +127,9 @@ func slimFinishedPod(object any) (any, error) {
 		slim.ManagedFields = nil
 		slim.Spec = v1.PodSpec{SchedulerName: pod.Spec.SchedulerName, Priority: pod.Spec.Priority, SchedulingGroup: pod.Spec.SchedulingGroup}
 		slim.Status = v1.PodStatus{Phase: pod.Status.Phase, Conditions: []v1.PodCondition{{LastTransitionTime: metav1.NewTime(gang.EndedAt(pod))}}}
+		if at, bound := gang.BoundAt(pod); bound {
+			slim.Status.Conditions = append(slim.Status.Conditions, v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionTrue, LastTransitionTime: metav1.NewTime(at)})
+		}
 		if gang.Evicted(pod) {
 			slim.Status.Conditions[0].Type, slim.Status.Conditions[0].Status = v1.DisruptionTarget, v1.ConditionTrue
 		}

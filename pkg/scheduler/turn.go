@@ -61,7 +61,9 @@ func (s *Scheduler) takeTurn(entry *pending.Entry) {
 		return
 	}
 	s.awaitRoom(entry, &decision)
-	s.undoIfOverdue(entry)
+	if !s.undoIfOverdue(entry) && !decision.SearchTimedOut {
+		s.restartIfBroken(entry)
+	}
 	s.queue.NoteFailure(entry, time.Since(turn.Now))
 	schedulermetrics.PodUnschedulable(entry.Profile.Name, schedulermetrics.SinceInSeconds(turn.Now))
 }
@@ -77,13 +79,16 @@ func (s *Scheduler) waitsInStrictOrder(entry *pending.Entry) bool {
 	s.queue.Block(entry)
 	s.status.Explain(&entry.QueuedWorkload, entry.Diagnosis(diagnosis.StrictOrder, ""), nil)
 	entry.Tried = true
-	s.undoIfOverdue(entry)
+	if !s.undoIfOverdue(entry) {
+		s.restartIfBroken(entry)
+	}
 	return true
 }
 
 func (s *Scheduler) turnOf(entry *pending.Entry) planner.Turn {
 	turn := planner.Turn{Workload: &entry.QueuedWorkload, Now: time.Now(),
 		Evictions: s.preemptor.Limits(&entry.QueuedWorkload), ReserveNotBefore: entry.ReserveNotBefore, Contested: s.queue.Contested(entry),
+		Contended: s.queue.Contended(),
 		StartBudget: func() func() bool {
 			deadline := time.Now().Add(budgetOf(entry))
 			return func() bool { return time.Now().After(deadline) }
@@ -104,7 +109,7 @@ func (s *Scheduler) bind(entry *pending.Entry, places []placement.Place) {
 	if own := s.holds.Of(entry.Workload); own != nil {
 		lineage = own.Lineage
 	}
-	s.holds.release(entry.Workload)
+	s.holds.releasePlaced(entry, places)
 	s.queue.Bind(entry)
 	s.binder.Start(&entry.QueuedWorkload, places, lineage)
 }

@@ -41,6 +41,10 @@ rules:
 - apiGroups: [scheduling.volcano.sh]
   resources: [podgroups, podgroups/status]
   verbs: [patch]
+# The priority that a group names. Drop this rule if Coscheduling's groupPriorityClasses stays empty.
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: [list, watch]
 # The room that a namespace has for another gang.
 - apiGroups: [""]
   resources: [resourcequotas]

@@ -34,17 +34,26 @@ type forecast struct {
 
 func foresee(s *snapshot.Snapshot) []Eviction {
 	f := &forecast{Calculator: fit.New(s), evictions: []Eviction{}, hopeless: map[string]bool{}}
+	var evictions config.GPUPreemptionArgs
+	evictions.Default()
 	for _, pod := range slices.Collect(s.Ledger.Leaving()) {
-		f.remove(pod)
+		if ends := pod.Object.DeletionTimestamp; ends == nil || pod.Preempted() || ends.Sub(s.Now) <= evictions.VictimExitTimeout.Duration {
+			f.remove(pod)
+		}
 	}
 	s.Ledger.Settle()
 	blocked, started := map[string]bool{}, map[*ledger.Workload]bool{}
 	for _, waiter := range s.Turns() {
-		// Workload that an earlier turn evicted has lost the members that its ticket counted on.
+		// A gang that an earlier turn evicted has lost the members that its sort key counted on.
 		if blocked[waiter.Queue] || waiter.SortKey.Optional && waiter.Workload.Tally.Need() > 0 {
 			continue
 		}
-		started[waiter.Workload] = len(waiter.Nominated()) > 0 || f.turn(waiter)
+		started[waiter.Workload] = len(waiter.Nominated()) > 0
+		if !started[waiter.Workload] {
+			for _, turn := range s.TurnsOf(waiter) {
+				started[waiter.Workload] = f.turn(turn)
+			}
+		}
 		if queue := s.Ledger.Quotas.Queue(waiter.Queue); queue != nil && queue.Strict && !started[waiter.Workload] && !waiter.SortKey.Optional {
 			blocked[waiter.Queue] = true
 		}
@@ -52,13 +61,25 @@ func foresee(s *snapshot.Snapshot) []Eviction {
 	var gangs config.CoschedulingArgs
 	gangs.Default()
 	for _, workload := range slices.SortedFunc(s.Ledger.Workloads(), func(a, b *ledger.Workload) int { return int(a.Serial) - int(b.Serial) }) {
-		if firstBind, cut := workload.CutShort(); cut && !started[workload] && s.Now.Sub(firstBind) > gangs.PartialGangTimeout.Duration {
+		if rule := overdue(s, workload, &gangs); rule != "" && !started[workload] {
 			for _, pod := range workload.At(gang.Placed) {
-				f.evict(pod, "partial gang", workload.String())
+				f.evict(pod, rule, workload.String())
 			}
 		}
 	}
 	return f.evictions
+}
+
+// overdue names the rule by which a gang that cannot reach its minimum is evicted, or returns "".
+func overdue(s *snapshot.Snapshot, workload *ledger.Workload, args *config.CoschedulingArgs) string {
+	switch firstBind, cut := workload.CutShort(); {
+	case cut && s.Now.Sub(firstBind) > args.PartialGangTimeout.Duration:
+		return "partial gang"
+	case workload.Tally.RestartAfter.Timeout > 0 && workload.Broken() && s.Waiter(workload).Place > 0:
+		return "broken gang, after " + workload.Tally.RestartAfter.Timeout.String()
+	default:
+		return ""
+	}
 }
 
 // turn reports whether the waiter would start, with or without victims.

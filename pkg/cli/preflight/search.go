@@ -50,7 +50,7 @@ func newSearch(c *fit.Calculator, waiter *snapshot.Waiter, shapes []*fit.Shape) 
 		}
 		s.problem.Nodes = append(s.problem.Nodes, node)
 	}
-	gangs := map[*ledger.Workload]int{}
+	gangs := &ledger.VictimGangs{Problem: &s.problem, Preemptor: waiter.SortKey, Lost: func(pod *ledger.Pod) bool { return c.Room(pod.Node) == nil }}
 	for index, room := range c.Rooms {
 		lacks := slices.DeleteFunc(slices.Clone(s.resources), func(name v1.ResourceName) bool {
 			asked := waiter.SortKey.Ask[name]
@@ -60,7 +60,6 @@ func newSearch(c *fit.Calculator, waiter *snapshot.Waiter, shapes []*fit.Shape) 
 			s.consider(pod, index, lacks, gangs)
 		}
 	}
-	s.protectGangs(gangs)
 	return s
 }
 
@@ -76,12 +75,12 @@ func (s *search) vectorOf(amounts amount.Amounts) victim.Vector {
 	return s.vector(func(name v1.ResourceName) int64 { return amounts[name] })
 }
 
-func (s *search) consider(pod *ledger.Pod, node int, lacks []v1.ResourceName, gangs map[*ledger.Workload]int) {
+func (s *search) consider(pod *ledger.Pod, node int, lacks []v1.ResourceName, gangs *ledger.VictimGangs) {
 	if _, mirror := pod.Object.Annotations[v1.MirrorPodAnnotationKey]; mirror || pod.Stage != gang.Placed || pod.Workload == s.waiter.Workload ||
 		pod.Membership.Unpreemptable || pod.Workload.Group != nil && pod.Workload.Group.Unpreemptable {
 		return
 	}
-	c := candidate{pod: pod, outranked: pod.Workload.Tally.HighestPriority < s.waiter.SortKey.Priority && !s.waiter.SortKey.Optional}
+	c := candidate{pod: pod, outranked: pod.Workload.Tally.HighestPriority < s.waiter.SortKey.Priority}
 	labels := s.Rooms[node].Labels
 	if pod.Queue() != "" {
 		c.victimQuota = s.tracker.VictimQuota(&quota.Charge{Queue: pod.Queue(), NodeLabels: labels, Amounts: pod.Footprint()}, lacks)
@@ -99,27 +98,8 @@ func (s *search) consider(pod *ledger.Pod, node int, lacks []v1.ResourceName, ga
 			entry.Quotas = append(entry.Quotas, at)
 		}
 	}
-	if pod.Workload.IsGang() {
-		if _, known := gangs[pod.Workload]; !known {
-			gangs[pod.Workload] = len(gangs)
-		}
-		entry.Gang = gangs[pod.Workload]
-	}
 	s.candidates, s.problem.Pods = append(s.candidates, c), append(s.problem.Pods, entry)
-}
-
-func (s *search) protectGangs(gangs map[*ledger.Workload]int) {
-	members := map[int]int{}
-	for _, pod := range s.problem.Pods {
-		members[pod.Gang]++
-	}
-	s.problem.Gangs = make([]victim.Gang, len(gangs))
-	for workload, index := range gangs {
-		s.problem.Gangs[index].Protected = members[index] < workload.Tally.Placed
-		if workload.Group == nil || !workload.Group.Indivisible {
-			s.problem.Gangs[index].Surplus = max(0, workload.Tally.Surplus())
-		}
-	}
+	gangs.Add(len(s.problem.Pods)-1, pod)
 }
 
 // cheapest tries each domain with each degree of reclaim. It returns nil if there is no plan.

@@ -1,16 +1,21 @@
 package snapshot
 
 import (
+	"cmp"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"muster.dev/muster/apis/config"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/order"
 	"muster.dev/muster/pkg/policy/quota"
 )
+
+var gpuResources = config.DefaultGPUResources()
 
 // Waiter is a work with members that wait for a node.
 type Waiter struct {
@@ -104,10 +109,48 @@ func (s *Snapshot) formLines() {
 	}
 }
 
+// TurnsOf returns the waiter or, for a gang that has its minimum, one for each waiting member.
+func (s *Snapshot) TurnsOf(waiter *Waiter) []*Waiter {
+	if !waiter.SortKey.Optional {
+		return []*Waiter{waiter}
+	}
+	var turns []*Waiter
+	for _, pod := range waiter.Workload.Startable(waiter.Waiting) {
+		turn := *waiter
+		s.prepare(&turn, []*ledger.Pod{pod})
+		turns = append(turns, &turn)
+	}
+	return turns
+}
+
 func (s *Snapshot) newWaiter(workload *ledger.Workload) *Waiter {
-	tally := workload.Tally
 	w := &Waiter{Workload: workload, Admission: s.Ledger.Admit(workload), Waiting: workload.At(gang.Waiting)}
-	w.Starters = w.Waiting[:min(len(w.Waiting), max(1, tally.Need()))]
+	s.prepare(w, workload.Startable(w.Waiting))
+	return w
+}
+
+// startersOf takes the smallest members that meet the need, as they are the likeliest to fit.
+func startersOf(tally *gang.Tally, startable []*ledger.Pod) (starters []*ledger.Pod) {
+	if tally.Need() == 0 {
+		return startable[:1]
+	}
+	openings := tally.Openings()
+	for _, pod := range slices.SortedStableFunc(slices.Values(startable), func(a, b *ledger.Pod) int {
+		return cmp.Or(cmp.Compare(a.Requests.GPUs(gpuResources), b.Requests.GPUs(gpuResources)), cmp.Compare(a.Requests[v1.ResourceCPU], b.Requests[v1.ResourceCPU]))
+	}) {
+		if openings.Fill(pod.Path) {
+			starters = append(starters, pod)
+		}
+	}
+	if starters == nil {
+		return startable[:1] // it lacks a role that has no pod
+	}
+	return starters
+}
+
+func (s *Snapshot) prepare(w *Waiter, startable []*ledger.Pod) {
+	workload, tally := w.Workload, &w.Workload.Tally
+	w.Starters, w.Charges = startersOf(tally, startable), nil
 	ask, counted := amount.Amounts{}, sets.New[string]()
 	for _, pod := range w.Starters {
 		charge := s.Ledger.Devices.Ask(pod, counted)
@@ -118,12 +161,12 @@ func (s *Snapshot) newWaiter(workload *ledger.Workload) *Waiter {
 		ask.RaiseTo(minimum)
 		w.Charges[0] = ask
 	}
-	w.SortKey = order.SortKey{Queue: w.Queue, Priority: tally.LowestPriority, Created: tally.Created, Serial: workload.Serial, Ask: ask, Optional: tally.Need() == 0}
+	w.SortKey = workload.SortKeyOf(startable)
+	w.SortKey.Queue, w.SortKey.Ask, w.SortKey.Optional = w.Queue, ask, tally.Need() == 0
 	switch {
 	case tally.Placed > 0 && tally.Need() > 0:
 		w.SortKey.Standing = order.Started
 	case len(w.Nominated()) > 0:
 		w.SortKey.Standing = order.Holding
 	}
-	return w
 }

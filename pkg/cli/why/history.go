@@ -57,7 +57,7 @@ func madeBy(owner string) func(pod string) bool {
 // lastEviction returns the last eviction of a pod with such a name, or nil.
 func (h history) lastEviction(namespace string, named func(pod string) bool) (last *v1.Event) {
 	for object := range h {
-		event := h.latest(object, "Preempted", "GangStartUndone")
+		event := h.latest(object, "Preempted", "GangStartUndone", "GangRestarted")
 		if event != nil && event.Namespace == namespace && named(event.InvolvedObject.Name) && (last == nil || lastSeen(event).After(lastSeen(last))) {
 			last = event
 		}

@@ -2,7 +2,9 @@ package why
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -92,11 +94,15 @@ func (e *Explainer) addMembers(a *Answer, workload *ledger.Workload, said *diagn
 	case tally.Problem != "":
 		a.block(InvalidGang, "Gang", "%s: %s", workload.Key.Name, tally.Problem)
 		a.remedy("correct that label or annotation, on the pods and in their template")
-	case tally.Waiting == 0 || !tally.Complete() && tally.Gated > 0 && present+tally.Gated >= tally.Minimum:
+	case tally.Waiting == 0 || !tally.Complete() && tally.Gated > 0 && (tally.Placed > 0 || present+tally.Gated >= tally.Size()):
 		addGates(a, workload.At(gang.Gated)[0].Object)
-	case !tally.Complete() && present+tally.Gated >= tally.Minimum:
-		a.block(MembersMissing, "Gang", "%s has %s, but too few of some task", workload.Key.Name, term.Count(present, "member"))
-		a.remedy("the pods that its PodGroup's minTaskMember asks for")
+	case !tally.Complete() && said.Gang != nil && said.Reason() != v1alpha1.ReasonWaitingForGang && said.Cause != diagnosis.QueueRefuses:
+		a.add(Passes, "Gang", "%s has %s, and the scheduler counts the others as succeeded or does not wait for them", workload.Key.Name, term.Count(present, "member"))
+		return true
+	case !tally.Complete() && tally.ShortChild() != nil && present+tally.Gated >= tally.Minimum:
+		role := tally.ShortChild()
+		a.block(MembersMissing, "Gang", "%s has %s, but its role %q has %d of the %d that it needs", workload.Key.Name, term.Count(present, "member"), role.Name, role.Present(), role.Size())
+		a.remedy("%s in role %q, or a lower minimum for it", term.Count(role.Need()-role.Waiting, "more pod"), role.Name)
 	case !tally.Complete():
 		var owner types.UID
 		if reference := metav1.GetControllerOfNoCopy(workload.At(gang.Waiting)[0].Object); reference != nil {
@@ -105,17 +111,46 @@ func (e *Explainer) addMembers(a *Answer, workload *ledger.Workload, said *diagn
 		e.addMissing(a, workload.Key.Namespace, present+tally.Gated, tally.Minimum, owner, workload.Group)
 	case !workload.IsGang():
 		return true
-	case tally.Need() == 0:
-		a.add(Passes, "Gang", "%s runs with its minimum of %d; the other %d start one by one", workload.Key.Name, tally.Minimum, tally.Waiting)
-		return true
-	case tally.Need() < tally.Minimum:
-		a.add(Passes, "Gang", "%s has started, and needs %s on nodes to reach its minimum of %d", workload.Key.Name, term.Count(tally.Need(), "more member"), tally.Minimum)
-		return true
 	default:
-		a.add(Passes, "Gang", "%s has %s, and %d must start together", workload.Key.Name, term.Count(present, "member"), tally.Minimum)
+		addMinimums(a, workload)
 		return true
 	}
 	return false
+}
+
+// addMinimums describes a gang that has members enough.
+func addMinimums(a *Answer, workload *ledger.Workload) {
+	tally, name := &workload.Tally, workload.Key.Name
+	switch need, size := tally.Need(), tally.Size(); {
+	case need < tally.Lacks():
+		a.add(Passes, "Gang", "%s has started, and goes on without %s of its minimum of %d; %d must be placed together",
+			name, term.Count(tally.Lacks()-need, "absent member"), size, max(1, need))
+	case need == 0:
+		a.add(Passes, "Gang", "%s runs with its minimum of %d; the other %d start one by one", name, size, tally.Waiting)
+	case need < size:
+		a.add(Passes, "Gang", "%s has started, and needs %s on nodes to reach its minimum of %d", name, term.Count(need, "more member"), size)
+	default:
+		a.add(Passes, "Gang", "%s has %s, and %d must start together", name, term.Count(tally.Present(), "member"), size)
+	}
+	var parts []string
+	for set := range tally.Below() {
+		switch need := set.Need(); {
+		case need == 0:
+		case set.Leads():
+			parts = append(parts, term.Count(need, "lead member"))
+		case slices.Contains(tally.Children, set):
+			parts = append(parts, fmt.Sprintf("%d of role %q", need, set.Name))
+		}
+	}
+	if len(parts) > 0 {
+		a.add(Note, "Roles", "those must include %s", term.List(parts))
+	}
+	if timeout := tally.RestartAfter.Timeout; timeout > 0 && workload.Broken() {
+		a.add(Note, "Restart", "after %s with no room for them, the running members are evicted and the gang waits whole", timeout)
+	}
+	if warning := tally.RestartAfter.Warning; warning != "" {
+		a.add(Note, "Restart", "%s", warning)
+	}
 }
 
 func addGates(a *Answer, pod *v1.Pod) {

@@ -26,6 +26,7 @@ func readNativeGroup(object *Object, spec *native.PodGroupSpec, _ *nativeStatus)
 	if policy := spec.SchedulingPolicy.Gang; policy != nil {
 		group.Minimum = max(0, int(policy.MinCount))
 	}
+	group.PriorityClass = spec.PriorityClassName
 	group.NeverPreempts = ptr.Deref(spec.PreemptionPolicy, "") == native.PreemptNever
 	group.Indivisible = spec.DisruptionMode != nil && spec.DisruptionMode.All != nil
 	var keys []native.TopologyConstraint

@@ -1,10 +1,13 @@
 package dialect
 
 import (
-	"encoding/json"
+	"cmp"
+	"fmt"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/policy/amount"
@@ -20,15 +23,26 @@ const (
 )
 
 type volcanoGroupSpec struct {
-	MinMember         int32            `json:"minMember"`
-	MinTaskMember     map[string]int32 `json:"minTaskMember"`
-	MinResources      v1.ResourceList  `json:"minResources"`
-	Queue             string           `json:"queue"`
-	PriorityClassName string           `json:"priorityClassName"`
-	NetworkTopology   *struct {
-		Mode string `json:"mode"`
-	} `json:"networkTopology"`
-	SubGroupPolicy []json.RawMessage `json:"subGroupPolicy"`
+	MinMember         int32              `json:"minMember"`
+	MinTaskMember     map[string]int32   `json:"minTaskMember"`
+	MinResources      v1.ResourceList    `json:"minResources"`
+	Queue             string             `json:"queue"`
+	PriorityClassName string             `json:"priorityClassName"`
+	NetworkTopology   *volcanoTopology   `json:"networkTopology"`
+	SubGroupPolicy    []volcanoSubGroups `json:"subGroupPolicy"`
+}
+
+type volcanoTopology struct {
+	Mode string `json:"mode"`
+}
+
+type volcanoSubGroups struct {
+	Name            string                `json:"name"`
+	SubGroupSize    *int32                `json:"subGroupSize"`
+	MinSubGroups    int32                 `json:"minSubGroups"`
+	LabelSelector   *metav1.LabelSelector `json:"labelSelector"`
+	MatchLabelKeys  []string              `json:"matchLabelKeys"`
+	NetworkTopology *volcanoTopology      `json:"networkTopology"`
 }
 
 // VolcanoPodGroups is Volcano's PodGroup.
@@ -58,17 +72,55 @@ func readVolcanoGroup(object *Object, spec *volcanoGroupSpec, status *volcanoGro
 		group.RoleMinimums = tasks
 	}
 
-	switch topology := spec.NetworkTopology; {
-	case len(spec.SubGroupPolicy) > 0:
-		group.Problem = "its PodGroup has spec.subGroupPolicy, which muster does not implement"
+	readSubGroups(object, spec.SubGroupPolicy)
+	readTopology(object, spec.NetworkTopology, "spec.networkTopology")
+	group.PriorityClass = spec.PriorityClassName
+	if spec.PriorityClassName != "" {
+		object.Ignored = append(object.Ignored, "spec.priorityClassName, unless Coscheduling's groupPriorityClasses lists it")
+	}
+}
+
+func readTopology(object *Object, topology *volcanoTopology, field string) {
+	switch group := object.Group; {
 	case topology == nil:
 	case topology.Mode == "soft" || group.Topology.Required != "":
-		object.Ignored = append(object.Ignored, "spec.networkTopology")
+		object.Ignored = append(object.Ignored, field)
 	default:
-		group.Problem = "its PodGroup has a hard spec.networkTopology, which muster does not implement; name a node label in the group's annotation " +
-			v1alpha1.RequiredTopologyAnnotation
+		group.Problem = fmt.Sprintf("its PodGroup has a hard %s, which muster does not implement; name a node label in the group's annotation %s", field, v1alpha1.RequiredTopologyAnnotation)
 	}
-	if spec.PriorityClassName != "" {
-		object.Ignored = append(object.Ignored, "spec.priorityClassName: the pods' own priorities count")
+}
+
+// readSubGroups makes a role of each policy. One that selects a task, as those of Volcano's Jobs do, is that task's role.
+func readSubGroups(object *Object, policies []volcanoSubGroups) {
+	group, minimums, crossesTasks := object.Group, map[string]int{}, false
+	for i, policy := range policies {
+		field, selecting := fmt.Sprintf("spec.subGroupPolicy[%d]", i), cmp.Or(policy.LabelSelector, &metav1.LabelSelector{})
+		readTopology(object, policy.NetworkTopology, field+".networkTopology")
+		selector, err := metav1.LabelSelectorAsSelector(selecting)
+		size, count, task := max(1, int(ptr.Deref(policy.SubGroupSize, 1))), max(0, int(policy.MinSubGroups)), selecting.MatchLabels[gang.VolcanoTask]
+		role := cmp.Or(task, policy.Name, field)
+		switch {
+		case err != nil:
+			group.Problem = fmt.Sprintf("its PodGroup has a bad %s.labelSelector: %v", field, err)
+		case size*count > gang.MaxMinimum:
+			group.Problem = fmt.Sprintf("its PodGroup's %s needs %d members, but may need at most %d", field, size*count, gang.MaxMinimum)
+		case count == 0:
+		case minimums[role] > 0:
+			group.Problem = fmt.Sprintf("its PodGroup has two entries of spec.subGroupPolicy for %.100q", role)
+		default:
+			group.SubGroups = append(group.SubGroups, gang.SubGroupPolicy{Role: role, Selector: selector, Keys: policy.MatchLabelKeys, Size: size, Count: count})
+			minimums[role], crossesTasks = size*count, crossesTasks || task == ""
+		}
 	}
+	if len(minimums) == 0 {
+		return
+	}
+	// A pod has one role, so it cannot count for both its task and another policy.
+	if crossesTasks && group.RoleMinimums != nil {
+		object.Ignored, group.RoleMinimums = append(object.Ignored, "spec.minTaskMember, beside a subGroupPolicy that selects no single task"), nil
+	}
+	for task, minimum := range group.RoleMinimums {
+		minimums[task] = max(minimums[task], minimum)
+	}
+	group.RoleMinimums, group.Minimum = minimums, max(1, group.Minimum)
 }

@@ -19,8 +19,10 @@ import (
 
 // Ledger follows the cluster. Changes take full effect at Settle.
 type Ledger struct {
-	Quotas  *quota.Tree
-	Devices *Devices
+	Quotas          *quota.Tree
+	Devices         *Devices
+	History         *History
+	PriorityClasses *PriorityClasses
 	// MembershipOf finds a pod's gang. Replace it only before the first pod is added.
 	MembershipOf func(*v1.Pod) gang.Membership
 
@@ -84,6 +86,8 @@ func New() *Ledger {
 		changes:      newChanges(),
 	}
 	l.Devices = newDevices(l.Quotas, &l.changes)
+	l.History = newHistory(l)
+	l.PriorityClasses = &PriorityClasses{ledger: l, allowed: sets.New[string](), classes: map[string]priorityClass{}}
 	return l
 }
 

@@ -2,12 +2,12 @@ package ledger
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
-	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/policy/amount"
@@ -36,6 +36,8 @@ type Pod struct {
 	recorded bool
 	charge   *quota.Charge
 	claims   []*claim
+	// inherited is nil unless the pod replaces one that muster evicted.
+	inherited *Age
 
 	// Lineage is how the pod came by its room, if that was by eviction.
 	Lineage *Lineage
@@ -44,9 +46,6 @@ type Pod struct {
 	// EvictedFor is the workload that it makes room for, or nil.
 	EvictedFor *Workload
 }
-
-// Priority returns the pod's priority.
-func (p *Pod) Priority() int32 { return corev1helpers.PodPriority(p.Object) }
 
 // StartedAt is when the pod began to run, or else when it was bound. It is false for a pod that is not bound yet.
 func (p *Pod) StartedAt() (time.Time, bool) {
@@ -71,6 +70,13 @@ const (
 // Eviction says whether muster has decided to evict the pod.
 func (p *Pod) Eviction() Eviction { return p.eviction }
 
+// Preempted is true for muster's victims, and also for those of an earlier leader or another scheduler.
+func (p *Pod) Preempted() bool {
+	return p.eviction != NotEvicted || slices.ContainsFunc(p.Object.Status.Conditions, func(mark v1.PodCondition) bool {
+		return mark.Type == v1.DisruptionTarget && mark.Status == v1.ConditionTrue && mark.Reason == v1.PodReasonPreemptionByScheduler
+	})
+}
+
 // SetPod adds or updates a pod that has not finished.
 func (l *Ledger) SetPod(object *v1.Pod) *Pod {
 	pod := l.pods[object.UID]
@@ -91,6 +97,9 @@ func (l *Ledger) SetPod(object *v1.Pod) *Pod {
 		pod.Requests = requests
 		pod.Revision++
 		l.file(pod)
+		if old == nil && object.Spec.NodeName == "" {
+			l.History.vacancies.fill(pod)
+		}
 		if object.Spec.NodeName != "" {
 			pod.Bound = true
 			l.move(pod, object.Spec.NodeName)
@@ -156,6 +165,9 @@ func (l *Ledger) SetFinished(object *v1.Pod) {
 	} else if pod.Membership.Key.Source == gang.Lone {
 		return
 	}
+	if !pod.finished {
+		pod.Interrupted = object.DeletionTimestamp != nil
+	}
 	pod.Object, pod.finished, pod.Lineage = object, true, nil
 	l.file(pod)
 	l.restage(pod)
@@ -164,6 +176,9 @@ func (l *Ledger) SetFinished(object *v1.Pod) {
 // DeleteFinished forgets a pod that SetFinished was given.
 func (l *Ledger) DeleteFinished(uid types.UID) {
 	if pod := l.pods[uid]; pod != nil && pod.finished {
+		if workload := pod.Workload; workload != nil && !pod.deleted {
+			workload.run.Collect(&pod.Member, workload.Group)
+		}
 		pod.deleted = true
 		if pod.Node == "" {
 			l.forget(pod)
@@ -212,30 +227,32 @@ func (l *Ledger) SetGated(pod *Pod, gated bool) {
 
 // SetEviction notes a decision to evict a pod, its trouble, or that it is taken back.
 func (l *Ledger) SetEviction(pod *Pod, eviction Eviction) {
-	if l.pods[pod.Object.UID] == pod {
-		pod.eviction = eviction
-		l.restage(pod)
+	if l.pods[pod.Object.UID] != pod {
+		return
 	}
+	if eviction == NotEvicted {
+		l.History.vacancies.close(pod)
+	} else if pod.eviction == NotEvicted {
+		l.History.vacancies.open(pod)
+	}
+	pod.eviction = eviction
+	l.restage(pod)
 }
 
 func (l *Ledger) move(pod *Pod, node string) {
 	if pod.Node == node {
 		return
 	}
-	priority := pod.Priority()
+	l.countPriority(pod, -1)
 	if pod.Node != "" {
 		l.nodes[pod.Node].pods.Delete(pod)
 		l.nodes.prune(pod.Node)
-		l.priorities[priority]--
-		if l.priorities[priority] == 0 {
-			delete(l.priorities, priority)
-		}
 	}
 	pod.Node = node
 	if node != "" {
 		l.nodes.entry(node).pods.Insert(pod)
-		l.priorities[priority]++
 	}
+	l.countPriority(pod, 1)
 }
 
 func (l *Ledger) restage(pod *Pod) {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -24,6 +23,8 @@ type Workload struct {
 	// Serial orders workloads that were made in the same second.
 	Serial uint64
 
+	// run is nil for a lone pod.
+	run *gang.Run
 	// whole means that this start has been seen at its minimum.
 	whole bool
 	// starters, if not nil, are the members that waited when this start began.
@@ -32,8 +33,9 @@ type Workload struct {
 
 // groupEntry has the pods that name a group, whether or not it exists or makes a gang of them.
 type groupEntry struct {
-	group *gang.Group
-	pods  sets.Set[*Pod]
+	// declared is the group as it was set, and group has its priority too.
+	declared, group *gang.Group
+	pods            sets.Set[*Pod]
 }
 
 type groupIndex map[gang.Key]*groupEntry
@@ -71,54 +73,10 @@ func (w *Workload) At(stage gang.Stage) []*Pod {
 		}
 	}
 	slices.SortFunc(pods, func(a, b *Pod) int {
-		return cmp.Or(a.Object.CreationTimestamp.Compare(b.Object.CreationTimestamp.Time),
+		return cmp.Or(a.Age().Compare(b.Age()),
 			len(a.Object.Name)-len(b.Object.Name), cmp.Compare(a.Object.Name, b.Object.Name))
 	})
 	return pods
-}
-
-// Candidates returns the waiting members to plan for. Where pod sets have minimums
-// of their own, not any members will do, so it picks just enough: those of the
-// sets first, then the smallest. The rest follow as members above the minimum.
-func (w *Workload) Candidates(waiting []*Pod) []*Pod {
-	if !slices.ContainsFunc(w.Tally.Children, func(set *gang.PodSet) bool { return set.Need() > 0 }) {
-		return waiting
-	}
-	var required, others []*Pod
-	taken := map[*gang.PodSet]int{}
-	for _, pod := range waiting {
-		needed := false
-		for _, set := range w.Tally.PathOf(&pod.Member) {
-			taken[set]++
-			needed = needed || taken[set] <= set.Need()
-		}
-		if needed {
-			required = append(required, pod)
-		} else {
-			others = append(others, pod)
-		}
-	}
-	slices.SortStableFunc(others, func(a, b *Pod) int {
-		return cmp.Or(len(a.Requests)-len(b.Requests), cmp.Compare(a.Requests[v1.ResourceCPU], b.Requests[v1.ResourceCPU]))
-	})
-	return append(required, others[:w.Tally.Need()-len(required)]...)
-}
-
-// Essential returns the placed members that the minimums of their pod sets cannot do without: the oldest.
-func (w *Workload) Essential() sets.Set[*Pod] {
-	if len(w.Tally.Children) == 0 {
-		return nil
-	}
-	essential, counted := sets.New[*Pod](), map[*gang.PodSet]int{}
-	for _, pod := range slices.Backward(w.At(gang.Placed)) {
-		for _, set := range w.Tally.PathOf(&pod.Member) {
-			counted[set]++
-			if counted[set] > set.Surplus() {
-				essential.Insert(pod)
-			}
-		}
-	}
-	return essential
 }
 
 // MinCharge is the room that the workload's queue must have, if that is more
@@ -143,6 +101,7 @@ func (w *Workload) String() string {
 // to tell those that wait now from a replacement made in the same second.
 func (w *Workload) Starting() {
 	if w.IsGang() && w.Tally.Placed == 0 {
+		w.run.Start(members(w.Pods), &w.Tally)
 		w.starters = sets.New[types.UID]()
 		for pod := range w.Pods {
 			w.starters.Insert(pod.Object.UID)
@@ -156,19 +115,30 @@ func (w *Workload) CutShort() (firstBind time.Time, cut bool) {
 		return time.Time{}, false
 	}
 	firstBind, cut = gang.CutShort(members(w.Pods), w.Tally)
+	// Enough members may be bound while a role's or a lead is not. Only the leader that began the start can tell.
+	cut = cut || !firstBind.IsZero() && w.starters != nil && w.Tally.Selective()
 	return firstBind, cut && (w.starters == nil ||
 		slices.ContainsFunc(w.At(gang.Waiting), func(pod *Pod) bool { return w.starters.Has(pod.Object.UID) }))
 }
 
+// Broken reports whether the gang has lost members of its minimum, and has others that wait to replace them.
+func (w *Workload) Broken() bool { return w.IsGang() && w.run.Broken(members(w.Pods), &w.Tally) }
+
 func (w *Workload) count() {
-	w.Tally = gang.Count(w.Key, members(w.Pods), w.Group)
+	w.Tally = gang.Count(w.Key, members(w.Pods), w.Group, w.run)
+	if !w.IsGang() {
+		return
+	}
 	bound := w.Tally.Succeeded
 	for pod := range w.Pods {
 		if pod.Bound && pod.Stage == gang.Placed {
 			bound++
 		}
 	}
-	w.whole = w.Tally.Placed > 0 && (w.whole || w.Tally.Minimum > 0 && bound >= w.Tally.Minimum && w.Tally.Need() == 0)
+	// Where it matters which members make the minimum, a count of some of them proves nothing.
+	met := w.Tally.Minimum > 0 && w.Tally.Lacks() == 0 && bound >= w.Tally.Minimum && (len(w.Tally.Children) == 0 || bound == w.Tally.Placed+w.Tally.Succeeded)
+	w.whole = w.Tally.Placed > 0 && (w.whole || met)
+	w.run.NoteTally(&w.Tally, met && w.whole)
 	if w.whole {
 		w.starters = nil
 	}
@@ -187,10 +157,13 @@ func members(pods sets.Set[*Pod]) iter.Seq[*gang.Member] {
 // SetGroup adds or updates a group. initial means that it may have been there for long.
 func (l *Ledger) SetGroup(group *gang.Group, initial bool) {
 	entry := l.groups.entry(group.Key)
-	if reflect.DeepEqual(entry.group, group) {
+	if reflect.DeepEqual(entry.declared, group) {
 		return
 	}
 	if !initial && (entry.group == nil || entry.group.UID != group.UID) {
+		if run := l.History.runs[group.Key]; run != nil {
+			run.ForgetCollected()
+		}
 		// What had finished before the group was seen may have the same second on its clock.
 		for pod := range entry.pods {
 			pod.EarlierRun = pod.finished && !gang.EndedAt(pod.Object).After(group.Created)
@@ -212,7 +185,7 @@ func (l *Ledger) Group(key gang.Key) (*gang.Group, iter.Seq[*gang.Member]) {
 
 func (l *Ledger) regroup(key gang.Key, group *gang.Group) {
 	entry := l.groups.entry(key)
-	entry.group = group
+	entry.declared, entry.group = group, l.PriorityClasses.resolve(group)
 	l.changes.Groups.Insert(key)
 	for pod := range entry.pods {
 		l.file(pod)
@@ -239,7 +212,9 @@ func (l *Ledger) file(pod *Pod) {
 		l.groups.entry(key).pods.Insert(pod)
 	}
 	group := l.groups.of(pod)
-	if group != nil && group.Minimum == 0 && membership.Minimum == 0 && group.Problem == "" {
+	group.Assign(pod.Object, &pod.Membership)
+	l.prioritize(pod, group)
+	if group != nil && group.Minimum+membership.Minimum+membership.RoleMinimum == 0 && group.Problem == "" {
 		key = gang.LoneKey(pod.Object)
 	}
 	if pod.Workload != nil && (pod.Workload.Key != key || pod.finished && key.Source == gang.Lone) {
@@ -251,11 +226,14 @@ func (l *Ledger) file(pod *Pod) {
 	pod.Workload = l.workloads[key]
 	if pod.Workload == nil {
 		l.lastSerial++
-		pod.Workload = &Workload{Key: key, Pods: sets.New[*Pod](), Serial: l.lastSerial}
+		pod.Workload = &Workload{Key: key, Pods: sets.New[*Pod](), Serial: l.lastSerial, run: l.History.runOf(key)}
 		l.workloads[key] = pod.Workload
 	}
 	pod.Workload.Pods.Insert(pod)
 	pod.Workload.Group = group
+	if pod.Workload.IsGang() {
+		pod.Workload.run.NoteMember(&pod.Member)
+	}
 }
 
 func (l *Ledger) unfile(pod *Pod) {

@@ -15,8 +15,22 @@ import (
 // timestampStep is added to an object's timestamp before time is counted from it, because it is cut down to a whole second.
 const timestampStep = time.Second
 
+// patience is long enough for a controller to make its next pod.
+const patience = 3 * time.Second
+
 // MembershipOf reads the gang labels of every dialect.
 func (p *plugin) MembershipOf(pod *v1.Pod) gang.Membership { return gang.Of(pod) }
+
+// GroupPriorityClasses are listed by the administrator, because no ResourceQuota can guard a group's class.
+func (p *plugin) GroupPriorityClasses() []string { return *p.args.GroupPriorityClasses }
+
+// Patience gives absent members, a lead or another role a moment to be made.
+func (p *plugin) Patience(w *hooks.QueuedWorkload) time.Duration {
+	if w.Tally.Expecting {
+		return patience
+	}
+	return 0
+}
 
 // Admit keeps a gang out of the line until it is valid and its minimum exists.
 func (p *plugin) Admit(w *hooks.QueuedWorkload) *diagnosis.Diagnosis {
@@ -31,7 +45,7 @@ func (p *plugin) Admit(w *hooks.QueuedWorkload) *diagnosis.Diagnosis {
 	}
 	d.Cause = diagnosis.MembersMissing
 	d.Gang.Minimum, d.Gang.Present, d.Gang.Gated = tally.Minimum, tally.Present(), tally.Gated
-	if role := tally.ShortChild(); role != nil {
+	if role := tally.ShortChild(); role != nil && !role.Leads() {
 		d.Gang.ShortRole, d.Gang.RoleLacks = role.Name, role.Need()-role.Waiting
 	}
 	return d
@@ -52,7 +66,7 @@ func (p *plugin) ReservesFrom(w *hooks.QueuedWorkload) (time.Time, bool) {
 	if !w.IsGang() || need == 0 || after == 0 {
 		return time.Time{}, false
 	}
-	return w.Waiting[need-1].Object.CreationTimestamp.Add(timestampStep + after), true
+	return w.Waiting[need-1].Age().Created.Add(timestampStep + after), true
 }
 
 // UndoAt ends a start that was cut short, partialGangTimeout after its first bind.
@@ -63,5 +77,10 @@ func (p *plugin) UndoAt(w *hooks.QueuedWorkload) (time.Time, string) {
 		return time.Time{}, ""
 	}
 	return firstBind.Add(timestampStep + timeout),
-		fmt.Sprintf("Gang %s has had only %d of its minimum of %d members for %s, so its start is undone.", w.Key, w.Tally.Placed, w.Tally.Minimum, timeout)
+		fmt.Sprintf("Gang %s has had only %d of its minimum of %d members for %s, so its start is undone.", w.Key, w.Tally.Size()-w.Tally.Lacks(), w.Tally.Size(), timeout)
+}
+
+// RestartAfter is the shorter of brokenGangTimeout and the gang's own, so that no tenant can opt out.
+func (p *plugin) RestartAfter(w *hooks.QueuedWorkload) time.Duration {
+	return w.Tally.RestartAfter.Or(gang.RestartAfter{Timeout: p.args.BrokenGangTimeout.Duration}).Timeout
 }

@@ -24,10 +24,9 @@ func (p *plugin) MayPreempt(w *hooks.QueuedWorkload) bool {
 	})
 }
 
-// Outranks goes by a gang's lowest priority. Members above the minimum outrank
-// nothing: they take only the room that there is, or that their queue is owed.
+// Outranks goes by the priority that the work has in line.
 func (p *plugin) Outranks(preemptor *hooks.QueuedWorkload, priority int32) bool {
-	return priority < preemptor.Tally.LowestPriority && preemptor.Tally.Need() > 0
+	return priority < preemptor.SortKey.Priority
 }
 
 // Protect spares unpreemptable pods and those younger than minRuntime, unless the preemptor is system-critical.

@@ -5,7 +5,6 @@ import (
 
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/hooks"
-	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/policy/order"
 )
@@ -35,6 +34,6 @@ func (p *plugin) Sort(w *hooks.QueuedWorkload, key *order.SortKey) {
 	if w.Queue == nil {
 		return
 	}
-	key.Queue, key.Strict, key.Ask = w.Queue.Name, w.Queue.Strict, amount.LeastOf(w.Charges, w.Need())
+	key.Queue, key.Strict, key.Ask = w.Queue.Name, w.Queue.Strict, w.LeastAsk(w.Candidates, w.Charges)
 	key.Ask.RaiseTo(w.MinCharge)
 }

@@ -27,7 +27,7 @@ func noRoom(nodes, fit int, used int64) *Diagnosis {
 
 func TestADiagnosisIsRenderedAndReadBack(t *testing.T) {
 	for want, d := range map[string]*Diagnosis{
-		`WaitingForGang: gang ns/g has 2 of the 4 members that it needs, and its task "ps" lacks 1, and 1 more that are gated`: {
+		`WaitingForGang: gang ns/g has 2 of the 4 members that it needs, and its role "ps" lacks 1, and 1 more that are gated`: {
 			Cause: MembersMissing, Gang: &Gang{Name: "ns/g", Minimum: 4, Present: 2, Gated: 1, ShortRole: "ps", RoleLacks: 1}},
 		`WaitingForGang: gang ns/g: a bad label`:    {Cause: InvalidGang, Gang: &Gang{Name: "ns/g"}, Detail: "a bad label"},
 		`WaitingForQueue: queue "q" does not exist`: {Cause: QueueRefuses, Queue: "q", Detail: `queue "q" does not exist`},

@@ -46,7 +46,7 @@ func (d *Diagnosis) subject() string {
 func (g *Gang) missingText() string {
 	text := fmt.Sprintf("gang %s has %d of the %d members that it needs", g.Name, g.Present, g.Minimum)
 	if g.RoleLacks > 0 {
-		text += fmt.Sprintf(", and its task %q lacks %d", g.ShortRole, g.RoleLacks)
+		text += fmt.Sprintf(", and its role %q lacks %d", g.ShortRole, g.RoleLacks)
 	}
 	if g.Gated > 0 {
 		text += fmt.Sprintf(", and %d more that are gated", g.Gated)

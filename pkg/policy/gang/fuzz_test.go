@@ -39,7 +39,7 @@ func FuzzLabelsAndAnnotations(f *testing.F) {
 		assert.Equal(t, membership, Of(pod))
 
 		members := slices.Values([]*Member{{Object: pod, Membership: membership, Stage: Waiting}})
-		tally := Count(membership.Key, members, nil)
+		tally := Count(membership.Key, members, nil, &Run{})
 		assert.True(t, tally.Problem != "" || tally.Minimum >= 1 && tally.Minimum <= MaxMinimum, "a minimum of %d passes", tally.Minimum)
 		assert.Less(t, len(tally.Problem), 1024)
 		assert.False(t, strings.ContainsFunc(tally.Problem, unicode.IsControl), "%q is not plain text", tally.Problem)

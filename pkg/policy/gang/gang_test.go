@@ -39,7 +39,11 @@ func member(stage Stage, more ...with.PodOption) *Member {
 }
 
 func count(group *Group, members ...*Member) Tally {
-	return Count(members[0].Membership.Key, slices.Values(members), group)
+	run := &Run{}
+	for _, member := range members {
+		run.NoteMember(member)
+	}
+	return Count(members[0].Membership.Key, slices.Values(members), group, run)
 }
 
 func TestWhichPodsShareAGang(t *testing.T) {

@@ -25,6 +25,12 @@ type Group struct {
 	MinResources amount.Amounts
 	// RoleMinimums, if not nil, is how many of the minimum must be of each role.
 	RoleMinimums map[string]int
+	// SubGroups make roles of the pods that they select.
+	SubGroups []SubGroupPolicy
+	// PriorityClass is as the group names it. Priority is its value, or nil unless the administrator allows that class.
+	PriorityClass string
+	Priority      *int32
+	RestartAfter  RestartAfter
 	// Queue is named by muster's label, and VolcanoQueue by Volcano's field. See QueueOf.
 	Queue, VolcanoQueue string
 	Topology            Topology
@@ -44,6 +50,8 @@ func NewGroup(source Source, object *metav1.ObjectMeta) *Group {
 		Created:  object.CreationTimestamp.Time,
 		Queue:    object.Labels[v1alpha1.QueueLabel],
 		Topology: topologyOf(object),
+
+		RestartAfter: restartAfterOf(object),
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -47,9 +48,13 @@ const (
 	volcanoGroup       = "scheduling.k8s.io/group-name"
 	volcanoOwnGroup    = "scheduling.volcano.sh/group-name"
 	volcanoQueue       = "scheduling.volcano.sh/queue-name"
-	volcanoTask        = "volcano.sh/task-spec"
 	volcanoPreemptable = "volcano.sh/preemptable"
 )
+
+// VolcanoTask names a pod's task, which is a role.
+const VolcanoTask = "volcano.sh/task-spec"
+
+const replicaSet = "ReplicaSet"
 
 var olderPrefixes = []string{"pod-group.scheduling.sigs.k8s.io/", "pod-group.scheduling.x-k8s.io/"}
 
@@ -80,14 +85,29 @@ type Membership struct {
 	Minimum int
 	// Problem, if not empty, says what is wrong with the pod's labels.
 	Problem string
-	// Role names the pod's set, where its group has a minimum for each role.
-	Role string
+	// Role may be empty, and RoleMinimum is 0 if the pod leaves it to the group object.
+	Role        string
+	RoleMinimum int
+	// SubGroup is the pod's within its role. Only a group object gives it one.
+	SubGroup string
+	Part     Part
+	// RestartAfter is the pod's own word on that.
+	RestartAfter RestartAfter
 	// Unpreemptable pods are evicted only for system-critical ones.
 	Unpreemptable bool
 }
 
 // Of reads a pod's labels and annotations, in every dialect.
 func Of(pod *v1.Pod) Membership {
+	membership := gangOf(pod)
+	membership.readRole(pod)
+	if membership.Key.Source != Lone {
+		membership.Part, membership.RestartAfter = partOf(pod, membership.Key.Source), restartAfterOf(&pod.ObjectMeta)
+	}
+	return membership
+}
+
+func gangOf(pod *v1.Pod) Membership {
 	membership, named := byName(pod)
 	minimum, hasMinimum := pod.Labels[v1alpha1.MinMemberLabel]
 	if !hasMinimum {
@@ -101,13 +121,25 @@ func Of(pod *v1.Pod) Membership {
 	case gangBy != "":
 		membership = byLabels(pod, gangBy)
 	case owner != nil:
-		membership.Key = Key{Source: ByOwner, Namespace: pod.Namespace, Name: owner.Name, Instance: string(owner.UID)}
+		membership.Key = byOwner(pod, owner)
 	case minimum != "1":
 		membership.Problem = fmt.Sprintf("label %s is %q, but the pod has no controller, no label %s and no annotation %s to find its gang by",
 			v1alpha1.MinMemberLabel, minimum, sigs.PodGroupLabel, v1alpha1.GangByAnnotation)
 	}
 	membership.readMinimum(v1alpha1.MinMemberLabel, minimum)
 	return membership
+}
+
+// byOwner makes one gang of a Deployment's ReplicaSets, whose names are its own and a hash.
+// A revision with another queue or topology could not join that gang, so it has its own.
+func byOwner(pod *v1.Pod, owner *metav1.OwnerReference) Key {
+	key := Key{Source: ByOwner, Namespace: pod.Namespace, Name: owner.Name, Instance: string(owner.UID)}
+	if deployment, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); ok && owner.Kind == replicaSet {
+		queue, _ := QueueOf(pod, nil)
+		topology := topologyOf(&pod.ObjectMeta)
+		key.Name, key.Instance = deployment, fmt.Sprintf("Deployment %q %q %q", queue, topology.Required, topology.Preferred)
+	}
+	return key
 }
 
 // byName finds a gang that the pod names. Without one, the pod is lone.
@@ -133,7 +165,7 @@ func byName(pod *v1.Pod) (membership Membership, named bool) {
 		return membership, true
 	}
 	if in(ByVolcano, cmp.Or(pod.Annotations[volcanoGroup], pod.Annotations[volcanoOwnGroup])) {
-		membership.Role = cmp.Or(pod.Annotations[volcanoTask], pod.Labels[volcanoTask])
+		membership.Role = cmp.Or(pod.Annotations[VolcanoTask], pod.Labels[VolcanoTask])
 		membership.Unpreemptable = Unpreemptable(&pod.ObjectMeta)
 		return membership, true
 	}
@@ -161,12 +193,17 @@ func QueueOf(pod *v1.Pod, group *Group) (name string, optional bool) {
 }
 
 func (m *Membership) readMinimum(source, value string) {
-	minimum, err := strconv.ParseUint(value, 10, 32)
-	if err != nil || minimum < 1 || minimum > MaxMinimum {
-		m.Problem = fmt.Sprintf("%s is %s, but must be a whole number from 1 to %d", source, quote(value), MaxMinimum)
-		return
+	m.Minimum = m.readCount(source, value, 1)
+}
+
+// readCount returns 0 for a bad value, and makes that the pod's problem.
+func (m *Membership) readCount(source, value string, least uint64) int {
+	count, err := strconv.ParseUint(value, 10, 32)
+	if err != nil || count < least || count > MaxMinimum {
+		m.Problem = fmt.Sprintf("%s is %s, but must be a whole number from %d to %d", source, quote(value), least, MaxMinimum)
+		return 0
 	}
-	m.Minimum = int(minimum)
+	return int(count)
 }
 
 func byLabels(pod *v1.Pod, list string) Membership {

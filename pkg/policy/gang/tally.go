@@ -4,44 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
-	"maps"
 	"math"
-	"slices"
-	"strconv"
 	"time"
-
-	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"muster.dev/muster/apis/v1alpha1"
 )
-
-// Stage is where a pod stands in its life.
-type Stage int
-
-const (
-	// Gated pods may not be scheduled yet.
-	Gated Stage = iota
-	// Waiting pods need a node.
-	Waiting
-	// Placed pods have a node, or are being bound to one.
-	Placed
-	// Leaving pods are terminating, or about to be evicted.
-	Leaving
-	// Finished pods succeeded or failed.
-	Finished
-)
-
-// Member is a pod as its gang sees it.
-type Member struct {
-	Object     *v1.Pod
-	Membership Membership
-	Stage      Stage
-	// EarlierRun marks a finished pod that is known to precede the group.
-	EarlierRun bool
-}
 
 // Tally is the state of a gang: its tree of pod sets, and what holds for all of them. A lone pod is a gang whose minimum is 1.
 type Tally struct {
@@ -50,10 +17,13 @@ type Tally struct {
 	Problem string
 	// GroupMissing means that the problem is a group object that does not exist.
 	GroupMissing bool
-	// The gang preempts with its lowest priority, and is protected by its highest.
+	// Expecting means that more members may be on their way, though the gang could go on without them.
+	Expecting bool
+	// The gang is protected by the highest priority of its unfinished members.
 	LowestPriority, HighestPriority int32
 	// Created is when the oldest unfinished member was created.
-	Created time.Time
+	Created      time.Time
+	RestartAfter RestartAfter
 }
 
 // Complete reports whether enough members exist to try placing them.
@@ -61,128 +31,94 @@ func (t *Tally) Complete() bool {
 	return t.Problem == "" && t.Waiting >= t.Need() && t.ShortChild() == nil
 }
 
-// Count tallies the members of a gang, whose group may be nil.
-func Count(key Key, members iter.Seq[*Member], group *Group) Tally {
-	tally := Tally{LowestPriority: math.MaxInt32, HighestPriority: math.MinInt32}
+// counter is one call of Count.
+type counter struct {
+	Tally
+	members iter.Seq[*Member]
+	group   *Group
+	run     *Run
+	// roleMinimums has those that members give. parts has one bit for each Part among the live members.
+	roleMinimums map[string]int
+	parts        uint
+	// ownedByPods and anyFinished save passes over the members.
+	ownedByPods, anyFinished bool
+	// paths leads to each role and each sub-group that has a minimum.
+	paths map[subGroupKey][]*PodSet
+}
+
+// Count tallies the members of a gang, and gives each its Path. The group may be nil, and so may a lone pod's run.
+func Count(key Key, members iter.Seq[*Member], group *Group, run *Run) Tally {
+	c := &counter{Tally: Tally{LowestPriority: math.MaxInt32, HighestPriority: math.MinInt32}, members: members, group: group, run: run}
 	if group != nil {
-		tally.Topology, tally.Problem = group.Topology, group.Problem
-		for _, name := range slices.Sorted(maps.Keys(group.RoleMinimums)) {
-			tally.Children = append(tally.Children, &PodSet{Name: name, Minimum: group.RoleMinimums[name]})
-		}
+		c.Topology, c.Problem, c.RestartAfter = group.Topology, group.Problem, group.RestartAfter
 	}
-	owners := map[types.UID]bool{}
-	var succeeded []*Member
 	for member := range members {
-		pod := member.Object
-		switch member.Stage {
-		case Leaving:
-			continue
-		case Finished:
-			if pod.Status.Phase == v1.PodSucceeded && !Evicted(pod) && !member.Precedes(group) {
-				succeeded = append(succeeded, member)
-			}
-			continue
-		case Waiting:
-			// The greatest of several problems, so that the message does not vary.
-			tally.Problem = max(tally.Problem, member.Membership.Problem)
-		}
-		tally.add(member)
-		owners[ownerOf(pod)] = true
-		priority := corev1helpers.PodPriority(pod)
-		tally.LowestPriority, tally.HighestPriority = min(tally.LowestPriority, priority), max(tally.HighestPriority, priority)
-		tally.Minimum = max(tally.Minimum, member.Membership.Minimum)
-		tally.Problem = max(tally.Problem, tally.Topology.merge(topologyOf(&pod.ObjectMeta)))
-		if created := pod.CreationTimestamp.Time; tally.Created.IsZero() || created.Before(tally.Created) {
-			tally.Created = created
-		}
+		c.read(member)
 	}
-	for _, member := range succeeded {
-		if owners[ownerOf(member.Object)] {
-			tally.add(member)
-		}
+	if key.Source == Lone {
+		c.Minimum, c.Topology = 1, Topology{}
+		return c.Tally
 	}
+	c.settleMinimum()
+	c.formSets()
+	collected := c.addSuccesses()
+	if c.Problem == "" && !c.Complete() {
+		c.excuseAbsent(collected)
+	}
+	if c.Placed == 0 && c.parts&(1<<Follower) != 0 && c.parts&(1<<Lead) == 0 {
+		c.Expecting = true
+	}
+	return c.Tally
+}
+
+// read adds what one member says of the gang, and counts a live one in the root.
+func (c *counter) read(member *Member) {
+	pod, membership := member.Object, &member.Membership
+	member.Path, member.NewRun = nil, false
+	if member.Stage == Finished {
+		c.anyFinished = true
+		return
+	}
+	// A role whose pods are all leaving is still wanted, so the gang waits for their replacements.
+	if membership.RoleMinimum > c.roleMinimums[membership.Role] {
+		if c.roleMinimums == nil {
+			c.roleMinimums = map[string]int{}
+		}
+		c.roleMinimums[membership.Role] = membership.RoleMinimum
+	}
+	if member.Stage == Leaving {
+		return
+	}
+	if member.Stage == Waiting {
+		// The greatest of several problems, so that the message does not vary.
+		c.Problem = max(c.Problem, membership.Problem)
+	}
+	c.add(nil, member.Stage, 1)
+	priority := member.Priority()
+	c.LowestPriority, c.HighestPriority = min(c.LowestPriority, priority), max(c.HighestPriority, priority)
+	c.Minimum, c.parts = max(c.Minimum, membership.Minimum), c.parts|1<<membership.Part
+	c.Problem = max(c.Problem, c.Topology.merge(topologyOf(&pod.ObjectMeta)))
+	c.RestartAfter = c.RestartAfter.Or(membership.RestartAfter)
+	for i := range pod.OwnerReferences {
+		c.ownedByPods = c.ownedByPods || pod.OwnerReferences[i].Kind == "Pod"
+	}
+	if created := pod.CreationTimestamp.Time; c.Created.IsZero() || created.Before(c.Created) {
+		c.Created = created
+	}
+}
+
+// settleMinimum takes the group's minimum unless the members give one.
+func (c *counter) settleMinimum() {
 	switch {
-	case key.Source == Lone:
-		tally.Minimum, tally.Topology, tally.Children = 1, Topology{}, nil
-	case tally.Minimum > 0:
-	case group != nil:
-		tally.Minimum = group.Minimum
-	case tally.Problem == "":
-		tally.GroupMissing = true
-		tally.Problem = fmt.Sprintf("its PodGroup does not exist, and its %d pods have no label %s",
-			tally.Gated+tally.Waiting+tally.Placed, v1alpha1.MinMemberLabel)
+	case c.Minimum > 0:
+	case c.group != nil:
+		c.Minimum = max(1, c.group.Minimum)
+	case c.Problem == "":
+		c.GroupMissing = true
+		c.Problem = fmt.Sprintf("its PodGroup does not exist, and its %d pods have no label %s", c.Gated+c.Waiting+c.Placed, v1alpha1.MinMemberLabel)
 	}
-	if tally.Minimum > MaxMinimum {
-		tally.Problem = fmt.Sprintf("its PodGroup's minimum is %d, but may be at most %d", tally.Minimum, MaxMinimum)
+	if c.Minimum > MaxMinimum {
+		c.Problem = fmt.Sprintf("its PodGroup's minimum is %d, but may be at most %d", c.Minimum, MaxMinimum)
 	}
-	tally.Problem = cmp.Or(tally.Problem, tally.Topology.problem())
-	return tally
-}
-
-// Precedes reports whether a finished member ended before the group was made.
-func (m *Member) Precedes(group *Group) bool {
-	return m.EarlierRun || group != nil && EndedAt(m.Object).Before(group.Created)
-}
-
-func ownerOf(pod *v1.Pod) types.UID {
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		return owner.UID
-	}
-	return ""
-}
-
-// EndedAt is the last time that a finished pod's status mentions.
-func EndedAt(pod *v1.Pod) time.Time {
-	ended := pod.CreationTimestamp.Time
-	note := func(at metav1.Time) {
-		if at.After(ended) {
-			ended = at.Time
-		}
-	}
-	for _, container := range pod.Status.ContainerStatuses {
-		if container.State.Terminated != nil {
-			note(container.State.Terminated.FinishedAt)
-		}
-	}
-	for _, condition := range pod.Status.Conditions {
-		note(condition.LastTransitionTime)
-	}
-	return ended
-}
-
-// BoundAt is when the pod got its node. It is false for a pod whose binding is not confirmed.
-func BoundAt(pod *v1.Pod) (time.Time, bool) {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == v1.PodScheduled && condition.Status == v1.ConditionTrue && !condition.LastTransitionTime.IsZero() {
-			return condition.LastTransitionTime.Time, true
-		}
-	}
-	return pod.CreationTimestamp.Time, pod.Spec.NodeName != ""
-}
-
-// CutShort reports, from the pods alone, whether a gang below its minimum was
-// never whole: a member from before its first bind is still unplaced, and fewer
-// were bound than the minimum of that time. It also returns when that bind was.
-func CutShort(members iter.Seq[*Member], tally Tally) (firstBind time.Time, cut bool) {
-	bound, startMinimum := tally.Succeeded, tally.Minimum
-	for member := range members {
-		if at, confirmed := BoundAt(member.Object); confirmed && member.Stage == Placed {
-			bound++
-			if firstBind.IsZero() || at.Before(firstBind) {
-				firstBind = at
-			}
-			if recorded, err := strconv.Atoi(member.Object.Annotations[v1alpha1.StartMinimumAnnotation]); err == nil {
-				startMinimum = min(startMinimum, recorded)
-			}
-		}
-	}
-	if firstBind.IsZero() || bound >= startMinimum {
-		return firstBind, false
-	}
-	for member := range members {
-		if member.Stage == Waiting && !member.Object.CreationTimestamp.After(firstBind) {
-			return firstBind, true
-		}
-	}
-	return firstBind, false
+	c.Problem = cmp.Or(c.Problem, c.Topology.problem())
 }

@@ -90,7 +90,11 @@ func (s *search) try(floor int64, banned []int, seed int) (improved bool) {
 }
 
 func (s *state) plan(placements []Placement) *Plan {
-	return &Plan{Victims: slices.Clone(s.evicted), Placements: placements, Cost: s.costSince(0, Cost{}, NoPriority)}
+	plan := &Plan{Victims: slices.Clone(s.evicted), Placements: placements, Cost: s.costSince(0, Cost{}, NoPriority), WithGang: make([]bool, len(s.evicted))}
+	for i, pod := range s.evicted {
+		plan.WithGang[i] = s.broken(s.Pods[pod].Gang)
+	}
+	return plan
 }
 
 // Narrow is the last resort when only a full trial can tell whether the members

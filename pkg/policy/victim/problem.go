@@ -9,7 +9,7 @@ import "cmp"
 type Vector []int64
 
 // Problem is a cluster and the members that must fit into it. Nodes, quotas,
-// pods, gangs, budgets and spreads refer to each other by index.
+// pods, gangs, roles, budgets and spreads refer to each other by index.
 type Problem struct {
 	Shapes []Shape
 	Nodes  []Node
@@ -17,6 +17,8 @@ type Problem struct {
 	Quotas []Vector
 	Pods   []Pod
 	Gangs  []Gang
+	// Roles holds how many members each part of a gang may lose before the gang falls.
+	Roles []int
 	// Budgets holds the disruptions that each disruption budget still allows.
 	Budgets []int
 	Spreads []Spread
@@ -57,10 +59,10 @@ type Pod struct {
 	CountsIn []int
 	// Gang is NoGang, or the gang that falls when it loses more than its surplus.
 	Gang int
-	// Essential means that the gang falls with this member, whatever its surplus.
-	Essential bool
-	Priority  int32
-	GPUs      int64
+	// Roles has the parts of its gang that it is in.
+	Roles    []int
+	Priority int32
+	GPUs     int64
 	// GPUSeconds is the work that would be lost.
 	GPUSeconds int64
 	// Seconds is how long it has run.
@@ -100,7 +102,9 @@ type Rules interface {
 
 // Plan is whom to evict, and where the members then go.
 type Plan struct {
-	Victims    []int
+	Victims []int
+	// WithGang says of each victim whether its whole gang goes.
+	WithGang   []bool
 	Placements []Placement
 	Cost       Cost
 }

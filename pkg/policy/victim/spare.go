@@ -87,7 +87,7 @@ func (s *sparing) run(placements []Placement) []Placement {
 }
 
 func (s *state) broken(gang int) bool {
-	return gang != NoGang && (s.essentialLoss[gang] > 0 || s.gangLoss[gang] > s.Gangs[gang].Surplus)
+	return gang != NoGang && (s.roleDeficit[gang] > 0 || s.gangLoss[gang] > s.Gangs[gang].Surplus)
 }
 
 // saving is about what putting a victim back would save.

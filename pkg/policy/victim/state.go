@@ -10,9 +10,10 @@ type state struct {
 	free, headroom []Vector
 	budgets        []int
 	tallies        []tally
-	// gangLoss counts each gang's victims, and essentialLoss the essential ones.
-	gangLoss, essentialLoss []int
-	isOut                   []bool
+	// gangLoss counts each gang's victims, and roleDeficit how far its roles are below their minimums.
+	gangLoss, roleDeficit []int
+	roles                 []int
+	isOut                 []bool
 	// evicted is in the order that the rules allowed.
 	evicted []int
 	placed  []Placement
@@ -31,14 +32,15 @@ type state struct {
 
 func newState(problem *Problem) *state {
 	s := &state{
-		Problem:       problem,
-		podsOn:        make([][]int, len(problem.Nodes)),
-		podsOf:        make([][]int, len(problem.Gangs)),
-		budgets:       slices.Clone(problem.Budgets),
-		gangLoss:      make([]int, len(problem.Gangs)),
-		essentialLoss: make([]int, len(problem.Gangs)),
-		isOut:         make([]bool, len(problem.Pods)),
-		floor:         NoPriority,
+		Problem:     problem,
+		podsOn:      make([][]int, len(problem.Nodes)),
+		podsOf:      make([][]int, len(problem.Gangs)),
+		budgets:     slices.Clone(problem.Budgets),
+		gangLoss:    make([]int, len(problem.Gangs)),
+		roles:       slices.Clone(problem.Roles),
+		roleDeficit: make([]int, len(problem.Gangs)),
+		isOut:       make([]bool, len(problem.Pods)),
+		floor:       NoPriority,
 	}
 	for _, node := range problem.Nodes {
 		s.free = append(s.free, slices.Clone(node.Free))
@@ -97,8 +99,10 @@ func (s *state) move(index int, direction int64) {
 	}
 	if pod.Gang != NoGang {
 		s.gangLoss[pod.Gang] += int(direction)
-		if pod.Essential {
-			s.essentialLoss[pod.Gang] += int(direction)
+		for _, role := range pod.Roles {
+			before := min(0, s.roles[role])
+			s.roles[role] -= int(direction)
+			s.roleDeficit[pod.Gang] += before - min(0, s.roles[role])
 		}
 	}
 	for _, budget := range pod.Budgets {
@@ -120,7 +124,8 @@ func (s *state) move(index int, direction int64) {
 // breaksGang reports whether evicting the pod next would take its gang with it.
 func (s *state) breaksGang(index int) bool {
 	pod := &s.Pods[index]
-	return pod.Gang != NoGang && (pod.Essential || s.gangLoss[pod.Gang] >= s.Gangs[pod.Gang].Surplus)
+	return pod.Gang != NoGang &&
+		(s.gangLoss[pod.Gang] >= s.Gangs[pod.Gang].Surplus || slices.ContainsFunc(pod.Roles, func(role int) bool { return s.roles[role] <= 0 }))
 }
 
 // take evicts a pod, and its gang if that has no surplus left. It reports whether that is allowed.

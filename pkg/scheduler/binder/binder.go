@@ -143,7 +143,7 @@ func (b *Binder) annotationsOf(pod *v1.Pod, w *hooks.QueuedWorkload) map[string]
 		annotations[v1alpha1.ChargedQueueAnnotation] = ledger.ChargeRecord(pod, queue)
 	}
 	if w.IsGang() {
-		annotations[v1alpha1.StartMinimumAnnotation] = strconv.Itoa(w.Tally.Minimum)
+		annotations[v1alpha1.StartMinimumAnnotation] = strconv.Itoa(w.Tally.Size())
 	}
 	if b.options.Status.MayHaveDiagnosis(pod) {
 		annotations[v1alpha1.DiagnosisAnnotation] = ""

@@ -18,6 +18,9 @@ const namespace = "muster"
 // RulePartialGang is the rule of evictions that undo a gang's start or finish its eviction.
 const RulePartialGang = "partial_gang"
 
+// RuleBrokenGang is the rule of evictions that let a broken gang start whole again.
+const RuleBrokenGang = "broken_gang"
+
 // The series.
 var (
 	GangWait = metrics.NewHistogram(&metrics.HistogramOpts{Namespace: namespace, Name: "gang_wait_seconds",
@@ -50,7 +53,7 @@ var Register = sync.OnceFunc(func() {
 	legacyregistry.MustRegister(GangWait, Planning, Evictions, EvictedGPUSeconds, GPUsHeldIdle, GPUsStranded, Drift,
 		queueUsed, queueGuaranteed, queueLimit, queuePending)
 	// A counter that starts at its first event hides that event from rate().
-	for _, rule := range []string{"priority", "reclaim", RulePartialGang} {
+	for _, rule := range []string{"priority", "reclaim", RulePartialGang, RuleBrokenGang} {
 		Evictions.WithLabelValues(rule)
 		EvictedGPUSeconds.WithLabelValues(rule)
 	}

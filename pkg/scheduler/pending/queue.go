@@ -29,10 +29,13 @@ type Entry struct {
 	Timeouts int
 	// ReserveNotBefore ends the pause after a reservation that led nowhere.
 	ReserveNotBefore time.Time
+	// BrokenSince is when a turn first found no room for a broken gang's replacements, or zero.
+	BrokenSince time.Time
 
-	state State
-	gauge gauge
-	blame blame
+	arrivals arrivals
+	state    State
+	gauge    gauge
+	blame    blame
 	// released means that its next turn follows a wake-up, and deferred that it has already stood back once for that turn.
 	released, deferred bool
 	alarm              *time.Timer
@@ -58,6 +61,8 @@ type Queue struct {
 	sleeping *wake.Index[*Entry]
 	strict   strictOrder
 	woken    woken
+	// contenders counts the entries that want a turn soon.
+	contenders int
 }
 
 // NewQueue returns an empty queue. Its alarms go through the inbox, and make the ledger report a workload as changed.
@@ -132,6 +137,9 @@ func (q *Queue) Next() *Entry {
 	return entry
 }
 
+// Contended reports whether any entry but the one in Planning wants a turn soon.
+func (q *Queue) Contended() bool { return q.contenders > 0 }
+
 // Bind notes that members of the entry go to the cycle.
 func (q *Queue) Bind(entry *Entry) { q.move(entry, Binding) }
 
@@ -199,6 +207,12 @@ func (q *Queue) move(entry *Entry, to State) {
 		logger.Info("Workload changes state", "workload", entry.Workload, "from", from, "to", to)
 	}
 	entry.state = to
+	if from.contends() {
+		q.contenders--
+	}
+	if to.contends() {
+		q.contenders++
+	}
 
 	switch from {
 	case Sleeping, Reserving, Holding:

@@ -54,3 +54,6 @@ func (s State) inLine() bool { return s != Inadmissible && s != Done }
 
 // asleep states end when the workload is woken.
 func (s State) asleep() bool { return s == Sleeping || s == Reserving || s == Holding || s == Blocked }
+
+// contends states lead to a turn with no further event, or with a victim's exit.
+func (s State) contends() bool { return s == Ready || s == Woken || s == Holding }

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
@@ -88,7 +89,7 @@ type failureKey struct {
 	priority int32
 	queue    string
 	topology gang.Topology
-	// optional members may not evict by priority, and those that a reservation yielded to may take its room.
+	// optional members break fewer gangs, and those that a reservation yielded to may take its room.
 	optional, mayPreempt, yielded bool
 }
 
@@ -105,8 +106,21 @@ func (a *attempt) failureKey(yielded bool) (key failureKey, shareable bool) {
 		}
 		shapes.Write(group[0].Shape[:])
 		fmt.Fprint(&shapes, len(group), ",")
+		describeSets(&shapes, group)
 	}
 	return failureKey{shapes.String(), a.request.Need, w.SortKey.Priority, w.SortKey.Queue, a.request.Topology, w.SortKey.Optional, a.mayPreempt(), yielded}, true
+}
+
+// describeSets writes which of the sets with a need each of some members is in.
+func describeSets(text *strings.Builder, members []*placement.Member) {
+	for i, member := range members {
+		if i == 0 && len(member.Path) > 0 || i > 0 && !slices.Equal(member.Path, members[i-1].Path) {
+			fmt.Fprint(text, i, ":")
+			for _, set := range member.Path {
+				fmt.Fprint(text, set.Name, "=", set.Need(), ",")
+			}
+		}
+	}
 }
 
 // remember keeps a failure that nothing but a change of the snapshot can end.

@@ -41,6 +41,8 @@ type Turn struct {
 	FailedNodes sets.Set[string]
 	// Contested nodes have room that work ahead in line has been woken for, and has not had its turn at.
 	Contested sets.Set[string]
+	// Contended means that other work wants a turn soon, so members above a minimum must take turns with it.
+	Contended bool
 }
 
 // EvictionLimits come from a workload's earlier evictions and its members' exits.
@@ -106,8 +108,7 @@ func (p *Planner) Plan(ctx context.Context, turn Turn) Decision {
 	failed := p.failures[key]
 	if failed == nil || !shareable {
 		// 3. Look for room anywhere.
-		a.request.OutOfTime = a.StartBudget()
-		outcome := cluster.Place(ctx, a.request)
+		outcome := a.placeAnywhere()
 		if outcome.Places != nil {
 			return a.unlessContested(outcome.Places)
 		}

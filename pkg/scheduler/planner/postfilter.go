@@ -55,7 +55,11 @@ func (a *attempt) searchVictims(f *failure) bool {
 	var err error
 	preemptor := a.preemptor(a.request)
 	preemptor.RefusedByExtenders, f.searched = f.RefusedByExtenders, true
-	f.victims, err = a.finder.Find(a.ctx, preemptor)
+	if a.Workload.SortKey.Optional {
+		f.victims, err = a.preemptForSurplus(preemptor)
+	} else {
+		f.victims, err = a.finder.Find(a.ctx, preemptor)
+	}
 	if err != nil {
 		f.Failure = &placement.Failure{Err: err}
 	}

@@ -39,7 +39,7 @@ func (a *attempt) unlessContested(places []placement.Place) Decision {
 	if places == nil {
 		return Decision{Action: Defer}
 	}
-	return Decision{Action: Place, Places: places}
+	return a.place(places)
 }
 
 func (a *attempt) placeOn(usable func(*placement.Node) bool) []placement.Place {

@@ -44,9 +44,12 @@ func (p *Planner) TooManyShapes(pods []*ledger.Pod) bool {
 // requestOf returns a request whose members match the workload's candidates.
 func (p *Planner) requestOf(w *hooks.QueuedWorkload) *placement.Request {
 	request := &placement.Request{Need: w.Need(), Queue: w.Queue, MinCharge: w.MinCharge, Topology: w.Tally.Topology}
+	if w.Tally.Selective() {
+		request.Sets = &w.Tally.PodSet
+	}
 	for i, pod := range w.Candidates {
 		member := *p.MemberOf(pod)
-		member.Charge = w.Charges[i]
+		member.Charge, member.Path = w.Charges[i], pod.Path
 		request.Members = append(request.Members, &member)
 	}
 	if request.Topology != (gang.Topology{}) {

@@ -15,18 +15,28 @@ import (
 
 // UndoStart evicts the placed members of a gang that never reached its minimum.
 func (p *Preemptor) UndoStart(workload *ledger.Workload, why string) {
-	request := p.wholeGangRequest("GangStartUndone")
+	klog.FromContext(p.ctx).Info("Undoing a start that was cut short", "gang", workload.Key.String(), "members", workload.Tally.Placed)
+	p.evictRest(workload, "GangStartUndone", metrics.RulePartialGang, why)
+}
+
+// Restart evicts the placed members of a broken gang.
+func (p *Preemptor) Restart(workload *ledger.Workload, why string) {
+	klog.FromContext(p.ctx).Info("Restarting a broken gang", "gang", workload.Key.String(), "members", workload.Tally.Placed)
+	p.evictRest(workload, "GangRestarted", metrics.RuleBrokenGang, why)
+}
+
+func (p *Preemptor) evictRest(workload *ledger.Workload, reason, rule, why string) {
+	request := p.wholeGangRequest(reason)
 	for _, pod := range workload.At(gang.Placed) {
-		request.Victims = append(request.Victims, withGang(pod, why))
+		request.Victims = append(request.Victims, withGang(pod, rule, why))
 	}
-	klog.FromContext(p.ctx).Info("Undoing a start that was cut short", "gang", workload.Key.String(), "members", len(request.Victims))
 	p.evict(nil, request)
 }
 
 // Resume evicts the rest of a gang that an earlier leader had begun to evict.
 func (p *Preemptor) Resume(workload *ledger.Workload) {
-	// While the gang has its minimum it is not broken, and the plan can be made afresh.
-	if !workload.IsGang() || workload.Tally.Need() == 0 {
+	// While the gang has its minimum and has lost nobody to the eviction, the plan can be made afresh.
+	if !workload.IsGang() || workload.Tally.Lacks() == 0 && !slices.ContainsFunc(workload.At(gang.Leaving), markedWithGang) {
 		return
 	}
 	request := p.wholeGangRequest("Preempted")
@@ -35,7 +45,7 @@ func (p *Preemptor) Resume(workload *ledger.Workload) {
 	var unmarkedSince []time.Time
 	for _, pod := range workload.At(gang.Placed) {
 		if message, at, marked := evict.MarkedWithGang(pod.Object); marked {
-			request.Victims, markedAt = append(request.Victims, withGang(pod, message)), at
+			request.Victims, markedAt = append(request.Victims, withGang(pod, metrics.RulePartialGang, message)), at
 		} else if bound, ok := gang.BoundAt(pod.Object); ok {
 			unmarkedSince = append(unmarkedSince, bound)
 		}
@@ -51,6 +61,11 @@ func (p *Preemptor) wholeGangRequest(reason string) evict.Request {
 	return evict.Request{Reason: reason, Recorder: p.options.Events.Recorder(p.options.First.Name)}
 }
 
-func withGang(pod *ledger.Pod, message string) evict.Victim {
-	return evict.Victim{Pod: pod.Object, Message: message, Rule: metrics.RulePartialGang, Gang: fmt.Sprint(pod.Workload.Serial)}
+func markedWithGang(pod *ledger.Pod) bool {
+	_, _, marked := evict.MarkedWithGang(pod.Object)
+	return marked
+}
+
+func withGang(pod *ledger.Pod, rule, message string) evict.Victim {
+	return evict.Victim{Pod: pod.Object, Message: message, Rule: rule, Gang: fmt.Sprint(pod.Workload.Serial)}
 }

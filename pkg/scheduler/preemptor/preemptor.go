@@ -72,7 +72,7 @@ func (p *Preemptor) Preempt(w *hooks.QueuedWorkload, plan *preempt.Plan) {
 	for _, victim := range plan.Victims {
 		logger.V(4).Info("Chose a victim", "preemptor", w.Workload, "victim", klog.KObj(victim.Pod.Object), "node", victim.Pod.Node, "rule", victim.Rule, "withGang", victim.WithGang)
 		victim.Pod.EvictedFor = w.Workload
-		request.Victims = append(request.Victims, describe(w, victim))
+		request.Victims = append(request.Victims, describe(w, plan.Priority, victim))
 	}
 	schedulermetrics.PreemptionAttempts.Inc()
 	schedulermetrics.PreemptionVictims.Observe(float64(len(plan.Victims)))
@@ -97,8 +97,8 @@ func (p *Preemptor) announcement(w *hooks.QueuedWorkload, plan *preempt.Plan) fu
 	}
 }
 
-func describe(w *hooks.QueuedWorkload, victim preempt.Victim) evict.Victim {
-	rule := fmt.Sprintf("priority %d is above %d", w.SortKey.Priority, victim.Pod.Workload.Tally.HighestPriority)
+func describe(w *hooks.QueuedWorkload, priority int32, victim preempt.Victim) evict.Victim {
+	rule := fmt.Sprintf("priority %d is above %d", priority, victim.Pod.Workload.Tally.HighestPriority)
 	if victim.Rule == preempt.ByReclaim {
 		rule = fmt.Sprintf("queue %q reclaims its guarantee from queue %q", w.Admission.Queue, victim.Pod.Queue())
 	}

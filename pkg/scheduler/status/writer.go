@@ -7,6 +7,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
+	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/scheduler/traffic"
 )
 
@@ -26,6 +27,8 @@ type Writer struct {
 	Events  *Events
 	Pods    *Pods
 	Objects *Objects
+
+	warned map[*ledger.Workload]warned
 }
 
 // NewWriter returns a writer that writes nothing until Run, and ends with ctx.
@@ -33,7 +36,7 @@ func NewWriter(ctx context.Context, options Options) *Writer {
 	options.Patcher = NewPatcher(ctx, options.Dynamic, options.Traffic)
 	events := NewEvents(options.Client, options.Traffic)
 	pods, objects := NewPods(ctx, options.Client, options.Lister, events, options.Traffic), NewObjects(options.ObjectOptions)
-	return &Writer{Explainer: NewExplainer(pods, objects, options.Shortage), Events: events, Pods: pods, Objects: objects}
+	return &Writer{Explainer: NewExplainer(pods, objects, options.Shortage), Events: events, Pods: pods, Objects: objects, warned: map[*ledger.Workload]warned{}}
 }
 
 // Run writes until ctx ends.

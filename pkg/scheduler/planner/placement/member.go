@@ -8,6 +8,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/gang"
 )
 
 // Member is a pod to place.
@@ -17,6 +18,8 @@ type Member struct {
 	Shape   Shape
 	// Requests is what the pod takes of a node, and Charge of its queue.
 	Requests, Charge amount.Amounts
+	// Path has the sets that it is in, below its request's Sets.
+	Path []*gang.PodSet
 }
 
 // Pod returns the member's pod.

@@ -1,12 +1,14 @@
 package placement
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"muster.dev/muster/pkg/hooks"
+	"muster.dev/muster/pkg/policy/gang"
 )
 
 // pass places members one after another on some nodes, and never takes one back.
@@ -20,6 +22,8 @@ type pass struct {
 	failedGroup int
 	// claims names the claims that the members so far are allocating.
 	claims map[string]bool
+	// openings is nil unless the request has Sets.
+	openings gang.Openings
 }
 
 func (p *search) newPass(scope []*Node) *pass {
@@ -32,32 +36,47 @@ func (p *pass) end() { p.Rollback(p.ctx, p.start) }
 func (p *search) greedy(groups [][]*Member, scope []*Node) (Outcome, int) {
 	pass := p.newPass(scope)
 	defer pass.end()
-	left := slices.Clone(groups)
-	// A member may wait for a sibling that it must be near, so go round while that helps.
-	for placed := -1; placed < len(pass.places) && len(pass.places) < len(p.Members); {
-		placed, pass.failure = len(pass.places), nil
-		for i := range left {
-			hadFailed := pass.failure != nil
-			left[i] = pass.placeGroup(left[i])
-			if pass.failure != nil && !hadFailed {
-				pass.failedGroup = i
-			}
-			if pass.failure != nil && pass.failure.Err != nil {
-				return Outcome{Failure: pass.failure}, i
-			}
-		}
-		if !p.coupled || len(groups) == 1 {
-			break
-		}
+	if p.Sets == nil {
+		pass.goRound(slices.Clone(groups), pass.placeGroup, len(p.Members))
+	} else {
+		pass.fillRoles(slices.Clone(groups))
+	}
+	if pass.broke() {
+		return Outcome{Failure: pass.failure}, pass.failedGroup
 	}
 	if len(pass.places) >= p.Need {
 		return Outcome{Places: pass.places}, 0
 	}
 	pass.end()
-	pass.failure.Fit = len(pass.places)
-	pass.failure.rebaseShortfalls()
-	return Outcome{Failure: pass.failure}, pass.failedGroup
+	failure := cmp.Or(pass.failure, &Failure{})
+	failure.Fit = len(pass.places)
+	failure.rebaseShortfalls()
+	return Outcome{Failure: failure}, pass.failedGroup
 }
+
+// goRound gives each group to place, and keeps in it the members that are left. A member may
+// wait for a sibling that it must be near, so it goes on while that helps, up to a number of places.
+func (p *pass) goRound(left [][]*Member, place func([]*Member) (rest []*Member), most int) {
+	for placed := -1; placed < len(p.places) && len(p.places) < most; {
+		placed, p.failure = len(p.places), nil
+		for i := range left {
+			hadFailed := p.failure != nil
+			left[i] = place(left[i])
+			if p.failure != nil && !hadFailed {
+				p.failedGroup = i
+			}
+			if p.broke() {
+				return
+			}
+		}
+		if !p.coupled || len(left) == 1 {
+			return
+		}
+	}
+}
+
+// broke reports whether the pass has met an error.
+func (p *pass) broke() bool { return p.failure != nil && p.failure.Err != nil }
 
 // placeGroup places what it can of some alike members, and returns the rest.
 func (p *pass) placeGroup(members []*Member) (rest []*Member) {

@@ -19,6 +19,8 @@ type Request struct {
 	Members []*Member
 	// Need is how many must fit at once, at least 1. The rest are placed as room allows.
 	Need int
+	// Sets, if not nil, has roles or leads that the Need must include. Then no more than Need are placed.
+	Sets *gang.PodSet
 	// Queue may be nil. MinCharge is room that it must have, if that is more than the members ask.
 	Queue     *quota.Queue
 	MinCharge amount.Amounts
@@ -56,13 +58,34 @@ type Outcome struct {
 
 // Ask is the least that any Need of the members are charged, in each resource.
 func (r *Request) Ask() amount.Amounts {
-	charges := make([]amount.Amounts, len(r.Members))
+	charges, paths := make([]amount.Amounts, len(r.Members)), make([][]*gang.PodSet, len(r.Members))
 	for i, member := range r.Members {
-		charges[i] = member.Charge
+		charges[i], paths[i] = member.Charge, member.Path
 	}
-	ask := amount.LeastOf(charges, r.Need)
+	var ask amount.Amounts
+	if r.Sets == nil {
+		ask = amount.LeastOf(charges, r.Need)
+	} else {
+		ask = r.Sets.LeastAsk(charges, paths)
+	}
 	ask.RaiseTo(r.MinCharge)
 	return ask
+}
+
+// Openings returns the places that the Need is made of.
+func (r *Request) Openings() gang.Openings {
+	if r.Sets == nil {
+		return gang.Openings{nil: r.Need}
+	}
+	return r.Sets.Openings()
+}
+
+// most is how many members a plan places at best.
+func (r *Request) most() int {
+	if r.Sets == nil {
+		return len(r.Members)
+	}
+	return r.Need
 }
 
 // Place plans a request on top of the trial in progress, and changes nothing.
@@ -176,12 +199,16 @@ func (p *search) pinned() Outcome {
 	pass := p.newPass(nil)
 	defer pass.end()
 	var probe *probe
+	var openings gang.Openings
+	if p.Sets != nil {
+		openings = p.Openings()
+	}
 	for i, member := range p.Members {
 		if len(pass.places)+len(p.Members)-i < p.Need {
 			break
 		}
 		node := p.byName[p.Pins[member]]
-		if node == nil {
+		if node == nil || openings != nil && !openings.Fill(member.Path) {
 			continue
 		}
 		if probe == nil || probe.refusal != nil || !p.repeatable(probe) || !p.serves(probe, member) {

@@ -39,7 +39,7 @@ func (p *search) solve(scope []*Node) Outcome {
 	}
 	// A group that fails when it goes first fails in any order.
 	if failed > 0 && !p.coupled && !p.ownVolumes {
-		if places := p.backtrack(p.hardestFirst(scope), scope); places != nil {
+		if places := p.backtrack(p.easiestMinimum(p.hardestFirst(scope)), scope); places != nil {
 			return Outcome{Places: places}
 		}
 	}
@@ -104,7 +104,7 @@ func (p *search) slotsFor(member *Member, scope []*Node) func(*Node) int {
 	}
 }
 
-// backtrack searches the assignments of all members, for gangs of mixed shapes
+// backtrack searches the assignments of these members, for gangs of mixed shapes
 // that fit only one way. It tries one of any nodes that have the same room.
 func (p *search) backtrack(groups [][]*Member, scope []*Node) []Place {
 	members := slices.Concat(groups...)

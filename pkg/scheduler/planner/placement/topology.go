@@ -119,7 +119,7 @@ func (p *search) inAnyOf(domains []*Domain, place func([]*Node) Outcome) Outcome
 			if failure.Err != nil && best.Places == nil {
 				return Outcome{Failure: failure}
 			}
-		case len(outcome.Places) == len(p.Members):
+		case len(outcome.Places) == p.most():
 			return outcome
 		case len(outcome.Places) > len(best.Places):
 			best = outcome

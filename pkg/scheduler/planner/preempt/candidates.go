@@ -117,7 +117,7 @@ func (p *victimProblem) protected(pod *ledger.Pod) bool {
 		started = p.Now
 	}
 	group := pod.Workload.Group
-	preemptor := extension.Preemptor{Namespace: p.Key.Namespace, Queue: p.Admission.Queue, Priority: p.Tally.LowestPriority, Now: p.Now}
+	preemptor := extension.Preemptor{Namespace: p.Key.Namespace, Queue: p.Admission.Queue, Priority: p.SortKey.Priority, Now: p.Now}
 	target := extension.Victim{Pod: pod.Object, Queue: pod.Queue(), Started: started, Unpreemptable: pod.Membership.Unpreemptable || group != nil && group.Unpreemptable}
 	until := pod.SpareUntil
 	for _, filter := range p.Profile.EvictionFilters {

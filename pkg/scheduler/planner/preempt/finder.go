@@ -53,6 +53,8 @@ const (
 type Plan struct {
 	Places  []placement.Place
 	Victims []Victim
+	// Priority is what the victims are outranked by.
+	Priority int32
 	// Taken are other workloads' holds that the plan ends.
 	Taken   []*hold.Hold
 	Lineage *ledger.Lineage
@@ -89,6 +91,16 @@ type Result struct {
 	Protected bool
 	// TimedOut means that the search ran out of time with no plan.
 	TimedOut bool
+}
+
+// Or returns another search's result, with all that might change either.
+func (r Result) Or(other Result) Result {
+	if other.RetryAt.IsZero() || !r.RetryAt.IsZero() && r.RetryAt.Before(other.RetryAt) {
+		other.RetryAt = r.RetryAt
+	}
+	other.DependsOnQuota, other.Hot, other.Protected = r.DependsOnQuota || other.DependsOnQuota, r.Hot || other.Hot, r.Protected || other.Protected
+	other.TimedOut = other.Plan == nil && (r.TimedOut || other.TimedOut)
+	return other
 }
 
 // search is one call of the finder.
@@ -198,13 +210,18 @@ func (s *search) retryAt(at time.Time) {
 
 func (s *search) mayReclaim() bool { return s.reclaim != nil && !s.holdsOnly && s.reclaim.Possible() }
 
-// removeLeaving takes terminating pods off their nodes and queues, but not those that have overstayed or cannot be deleted.
+// removeLeaving takes terminating pods off their nodes and queues, but not those that have overstayed, have long to go, or cannot be deleted.
 func (s *search) removeLeaving() {
 	for pod := range s.Ledger.Leaving() {
 		if ends := pod.Object.DeletionTimestamp; ends != nil {
 			// The timestamp is the end of the grace period, cut down to a whole second.
 			givenUp := ends.Add(time.Second + s.ExitTimeout)
 			if !s.Now.Before(givenUp) {
+				continue
+			}
+			// The grace period of a pod that someone else has deleted may be hours.
+			if counted := ends.Add(-s.ExitTimeout); s.Now.Before(counted) && !s.draining && !pod.Preempted() {
+				s.retryAt(counted)
 				continue
 			}
 			s.retryAt(givenUp)
@@ -239,7 +256,7 @@ func (s *search) deservesHold(places []placement.Place) bool {
 
 func (s *search) outranks(priority int32) bool {
 	if s.Profile.Preemption == nil {
-		return priority < s.Tally.LowestPriority && s.Tally.Need() > 0
+		return priority < s.SortKey.Priority
 	}
 	return s.Profile.Preemption.Outranks(s.QueuedWorkload, priority)
 }

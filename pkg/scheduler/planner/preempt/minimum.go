@@ -36,16 +36,16 @@ func (s *search) chooseMinimum() ([]shapeGroup, error) {
 		return cmp.Or(cmp.Compare(s.gpus(askB), s.gpus(askA)), len(a.check.Nodes)-len(b.check.Nodes),
 			cmp.Compare(askB[v1.ResourceCPU], askA[v1.ResourceCPU]), cmp.Compare(askB[v1.ResourceMemory], askA[v1.ResourceMemory]))
 	})
-	// Any members make the minimum, so take the easiest.
-	missing := s.Request.Need
-	for i := len(groups) - 1; i >= 0; i-- {
-		groups[i].members = groups[i].members[:min(missing, len(groups[i].members))]
+	// Whichever members fit make the minimum, so take the easiest.
+	openings, missing := s.Request.Openings(), s.Request.Need
+	for i := range slices.Backward(groups) {
+		groups[i].members = slices.DeleteFunc(groups[i].members, func(member *placement.Member) bool { return !openings.Fill(member.Path) })
 		missing -= len(groups[i].members)
-		if missing == 0 {
-			return groups[i:], nil
-		}
 	}
-	return nil, nil
+	if missing > 0 {
+		return nil, nil
+	}
+	return slices.DeleteFunc(groups, func(group shapeGroup) bool { return len(group.members) == 0 }), nil
 }
 
 // splitByReach groups members of one shape by the nodes that their volumes and claims reach.

@@ -159,16 +159,12 @@ func (p *victimProblem) staysWithinGuarantees(places []placement.Place, levels i
 
 // plan names the victims, and the rule that lets each go.
 func (p *victimProblem) plan(chosen *victim.Plan, places []placement.Place, levels int) *Plan {
-	plan := &Plan{Places: places, Cost: chosen.Cost, Lineage: &ledger.Lineage{}}
+	plan := &Plan{Places: places, Priority: p.SortKey.Priority, Cost: chosen.Cost, Lineage: &ledger.Lineage{}}
 	taker := rules{victimProblem: p}
-	lost, lostEssential := map[int]int{}, map[int]bool{}
 	for _, index := range chosen.Victims {
 		taker.Moved(index, 1)
-		pod := p.problem.Pods[index]
-		lost[pod.Gang]++
-		lostEssential[pod.Gang] = lostEssential[pod.Gang] || pod.Essential
 	}
-	for _, index := range chosen.Victims {
+	for i, index := range chosen.Victims {
 		c, rule := &p.candidates[index], ByPriority
 		if !p.byPriority(index) {
 			rule, plan.Lineage.ReclaimLevels = ByReclaim, levels
@@ -181,8 +177,7 @@ func (p *victimProblem) plan(chosen *victim.Plan, places []placement.Place, leve
 			continue
 		}
 		plan.Lineage.Inherit(ledger.ClassOf(c.pod, c.pod.Queue()), c.pod.Lineage)
-		unit := p.problem.Pods[index].Gang
-		plan.Victims = append(plan.Victims, Victim{Pod: c.pod, Rule: rule, WithGang: unit != victim.NoGang && (lostEssential[unit] || lost[unit] > p.problem.Gangs[unit].Surplus)})
+		plan.Victims = append(plan.Victims, Victim{Pod: c.pod, Rule: rule, WithGang: chosen.WithGang[i]})
 	}
 	for _, index := range chosen.Victims {
 		taker.Moved(index, -1)

@@ -5,12 +5,10 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
-	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/quota"
 	"muster.dev/muster/pkg/policy/victim"
 	"muster.dev/muster/pkg/scheduler/planner/placement"
@@ -119,39 +117,20 @@ func (p *victimProblem) describe(c *candidate) victim.Pod {
 
 // formGangs ties together the members of each gang, and the spots of each hold.
 func (p *victimProblem) formGangs() {
-	type unit struct {
-		workload *ledger.Workload
-		hold     *hold.Hold
-	}
-	indexes, sizes := map[unit]int{}, map[unit]int{}
-	essential := map[*ledger.Workload]sets.Set[*ledger.Pod]{}
+	gangs := ledger.VictimGangs{Problem: &p.problem, Preemptor: p.SortKey, Lost: func(pod *ledger.Pod) bool { return p.Cluster.Node(pod.Node) == nil }}
+	spots := map[*hold.Hold][]int{}
 	for i, c := range p.candidates {
-		if key := (unit{c.workload(), c.hold}); key.workload.IsGang() {
-			sizes[key]++
-			if sizes[key] == 1 {
-				indexes[key], essential[key.workload] = len(indexes), key.workload.Essential()
-			}
-			p.problem.Pods[i].Gang, p.problem.Pods[i].Essential = indexes[key], essential[key.workload].Has(c.pod)
+		if c.hold == nil {
+			gangs.Add(i, c.pod)
+		} else if c.hold.Workload.IsGang() {
+			spots[c.hold] = append(spots[c.hold], i)
 		}
 	}
-	p.problem.Gangs = make([]victim.Gang, len(indexes))
-	for key, index := range indexes {
-		if key.hold != nil {
-			p.problem.Gangs[index].Protected = sizes[key] < len(key.hold.Spots)
-			continue
+	for held, indexes := range spots {
+		for _, i := range indexes {
+			p.problem.Pods[i].Gang = len(p.problem.Gangs)
 		}
-		tally, present := key.workload.Tally, 0
-		for pod := range key.workload.Pods {
-			// A member whose node is gone is lost already, and protects nothing.
-			if pod.Stage == gang.Placed && p.Cluster.Node(pod.Node) != nil {
-				present++
-			}
-		}
-		p.problem.Gangs[index] = victim.Gang{Protected: sizes[key] < present}
-		// Without its group, a gang's minimum is unknown, so it is kept together.
-		if group := key.workload.Group; tally.Minimum > 0 && (group == nil || !group.Indivisible) {
-			p.problem.Gangs[index].Surplus = max(0, tally.Surplus()-(tally.Placed-present))
-		}
+		p.problem.Gangs = append(p.problem.Gangs, victim.Gang{Protected: len(indexes) < len(held.Spots) || held.Workload.Tally.Need() > 0 && gangs.Unbreakable(held.Workload)})
 	}
 }
 

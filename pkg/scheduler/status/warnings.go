@@ -1,0 +1,40 @@
+package status
+
+import (
+	v1 "k8s.io/api/core/v1"
+
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/hooks"
+)
+
+// warned is what a waiting workload has been told is ignored.
+type warned struct{ restartAfter, priorityClass string }
+
+// Warn names in events, once while a workload waits, the settings that have no effect.
+// ignoredClass says why its group's priorityClassName has none, or is empty.
+func (w *Writer) Warn(workload *hooks.QueuedWorkload, ignoredClass string) {
+	before, now := w.warned[workload.Workload], warned{workload.Tally.RestartAfter.Warning, ignoredClass}
+	if now == before {
+		return
+	}
+	w.warned[workload.Workload] = now
+	first := workload.Waiting[0].Object
+	recorder := w.Events.Recorder(first.Spec.SchedulerName)
+	if now.restartAfter != "" && now.restartAfter != before.restartAfter {
+		recorder.Eventf(first, nil, v1.EventTypeWarning, "InvalidRestartAfter", "Scheduling", "%s", now.restartAfter)
+	}
+	if ignoredClass == "" || ignoredClass == before.priorityClass {
+		return
+	}
+	if kind, group := w.Objects.group(workload.Group.Key); group != nil {
+		subject := &v1.ObjectReference{APIVersion: kind.Resource.GroupVersion().String(), Kind: kind.Kind, Namespace: group.ref.Namespace, Name: group.ref.Name, UID: group.ref.UID}
+		recorder.Eventf(subject, nil, v1.EventTypeWarning, "PriorityClassIgnored", "Scheduling",
+			"priorityClassName %q is ignored: %s. The pods' own priorities count.", workload.Group.PriorityClass, ignoredClass)
+	}
+}
+
+// Forget drops a workload that no longer waits.
+func (w *Writer) Forget(workload *ledger.Workload) {
+	delete(w.warned, workload)
+	w.Explainer.Forget(workload)
+}
