@@ -61,6 +61,9 @@ type GPUPreemptionArgs struct {
 	// VictimExitTimeout is how long after its grace period a terminating pod is
 	// still expected to go. The default is 2m.
 	VictimExitTimeout *metav1.Duration `json:"victimExitTimeout,omitempty"`
+	// RequeueJobs keeps an eviction from the count of a Job that is in a gang or
+	// a queue. The default is true.
+	RequeueJobs *bool `json:"requeueJobs,omitempty"`
 	// DryRun evicts nothing for any cause. Events name who would have gone.
 	DryRun bool `json:"dryRun"`
 }
@@ -72,6 +75,9 @@ func (a *GPUPreemptionArgs) Default() {
 	}
 	if a.VictimExitTimeout == nil {
 		a.VictimExitTimeout = &metav1.Duration{Duration: 2 * time.Minute}
+	}
+	if a.RequeueJobs == nil {
+		a.RequeueJobs = new(true)
 	}
 }
 

@@ -28,6 +28,9 @@ const (
 	// StartMinimumAnnotation records the gang's minimum when a member is bound,
 	// so that a raised minimum is not taken for a start that was cut short.
 	StartMinimumAnnotation = "muster.dev/start-minimum"
+	// RequeuedAnnotation has the UID of a victim whose Job's finalizer was taken
+	// off, so that any leader can put that back if the pod is spared.
+	RequeuedAnnotation = "muster.dev/requeued"
 	// DiagnosisAnnotation says, as JSON, why a pod waits. It is emptied when the pod is bound.
 	DiagnosisAnnotation = "muster.dev/diagnosis"
 	// AdmittedGroupsAnnotation lists, on a ResourceQuota, the PodGroups that may create pods.

@@ -12,7 +12,7 @@ import (
 // Profile has the hooks of one scheduling profile.
 type Profile struct {
 	Name string
-	// Evictions is never nil: dryRun, victimExitTimeout and gpuResources hold also where GPUPreemption is off.
+	// Evictions is never nil: dryRun, requeueJobs, victimExitTimeout and gpuResources hold also where GPUPreemption is off.
 	Evictions *config.GPUPreemptionArgs
 
 	// Each of these may be nil.

@@ -57,7 +57,8 @@ func (s *Scheduler) Attach(sched *adapter.KubeScheduler, options Options) error 
 	s.binder = binder.New(binder.Options{Logger: s.logger(), Ledger: s.ledger, Pods: s.pods, Status: s.status.Pods, Client: client, Lister: pods, Traffic: s.traffic,
 		Forget: func(pod *v1.Pod) error { return s.adapter.Forget(pod) }})
 	s.preemptor = preemptor.New(s.ctx, preemptor.Options{Ledger: s.ledger, Inbox: s.inbox, Client: client, Traffic: s.traffic,
-		Events: s.status.Events, Status: s.status.Pods, First: first, Lease: options.Lease, Recall: s.binder.Recall, OnSpared: s.holds.wakeAllHolders})
+		Events: s.status.Events, Status: s.status.Pods, First: first, Lease: options.Lease, Recall: s.binder.Recall, OnSpared: s.holds.wakeAllHolders,
+		Profiles: s.profiles, Jobs: s.watchJobs(options.Dynamic)})
 
 	events := observer{s}
 	loop := &loop{Scheduler: s, gauges: gauges, recount: recount{events: events, pods: pods}, retryAllAfter: options.RetryAllAfter}

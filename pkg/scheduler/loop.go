@@ -161,6 +161,7 @@ func (l *loop) lead() {
 		}
 		l.review(workload)
 	}
+	l.preemptor.SpareLeftovers()
 	for entry := range l.queue.Entries() {
 		l.holds.adoptNominations(entry)
 	}

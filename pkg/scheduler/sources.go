@@ -19,6 +19,7 @@ import (
 	"muster.dev/muster/pkg/cluster/dialect"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/scheduler/adapter"
+	"muster.dev/muster/pkg/scheduler/preemptor/evict"
 	"muster.dev/muster/pkg/scheduler/watch"
 )
 
@@ -113,6 +114,16 @@ func (s *sources) followPriorityClasses(custom dynamic.Interface) {
 		Delete: func(name cache.ObjectName) { inbox.Post(func() { classes.Delete(name.Name) }) },
 	}.Start(s.events.s.ctx)
 	s.synced = append(s.synced, func(context.Context) { <-settled })
+}
+
+// watchJobs returns nil if no profile requeues Jobs.
+func (s *Scheduler) watchJobs(custom dynamic.Interface) *evict.Jobs {
+	for _, profile := range s.profiles {
+		if *profile.Evictions.RequeueJobs {
+			return evict.WatchJobs(s.ctx, custom)
+		}
+	}
+	return nil
 }
 
 // slimFinishedPod keeps what says which gang a pod was in, when it was bound, and when and how it ended.

@@ -53,7 +53,7 @@ func schedulerMay(t *testing.T, c *harness.Cluster, rule rbacv1.PolicyRule) bool
 // The rights are granted one at a time. Each turns on something that did not work before it.
 func TestEveryShippedRightIsNeeded(t *testing.T) {
 	t.Parallel()
-	c := newMigrated(t, harness.Controllers(controlplane.ResourceQuotas))
+	c := newMigrated(t, harness.Controllers(controlplane.ResourceQuotas, controlplane.Jobs))
 	c.Node("n0", with.GPUs(8))
 	runs := func(pod string) func() bool { return func() bool { return len(c.Placed(pod)) > 0 } }
 	shows := func(resource schema.GroupVersionResource, namespace, name string, path ...string) func() bool {
@@ -100,6 +100,16 @@ func TestEveryShippedRightIsNeeded(t *testing.T) {
 			c.volcanoGroup("later", "minMember: 1")
 			c.Pod("later", with.Annotation("scheduling.k8s.io/group-name", "later"))
 		}, shows(volcanoGroups, own, "later", "status", "phase")},
+		{"list,watch jobs.batch", func() {}, func() bool {
+			// Each look evicts a new Job from a node of its own.
+			name := fmt.Sprint("train", len(c.Evicted("")))
+			c.Node(name, with.GPUs(1), with.Label("pool", name))
+			c.Create(brittleJob(name, 1, with.MinMember(1), with.NodeSelector("pool", name)))
+			c.Binds(name, 1)
+			c.Pod("over-"+name, with.GPUs(1), with.Priority(10), with.NodeSelector("pool", name))
+			c.Binds("over-"+name, 1)
+			return c.Sandbox.Evicted(name)[0].Annotations[v1alpha1.RequeuedAnnotation] != ""
+		}},
 		{"list,watch resourcequotas", func() {
 			c.Quota("capped", "quota", with.Resource("pods", "1"))
 			c.Group("half", 2, with.Namespace("capped"))

@@ -45,6 +45,10 @@ rules:
 - apiGroups: [scheduling.k8s.io]
   resources: [priorityclasses]
   verbs: [list, watch]
+# Whether a Job may be requeued when its pods are evicted.
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list, watch]
 # The room that a namespace has for another gang.
 - apiGroups: [""]
   resources: [resourcequotas]

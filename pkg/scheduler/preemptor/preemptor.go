@@ -4,6 +4,7 @@
 package preemptor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -37,7 +38,10 @@ type Options struct {
 	Status  *status.Pods
 	// First is the first profile. It names and counts what belongs to the whole cluster.
 	First *hooks.Profile
-	// Lease may be nil.
+	// Profiles has them all, by name.
+	Profiles map[string]*hooks.Profile
+	// Jobs and Lease may be nil.
+	Jobs  *evict.Jobs
 	Lease *lease.Fence
 	// Recall is binder.Binder's.
 	Recall func(*ledger.Pod) (recalled bool, awaitBinding func(context.Context) bool)
@@ -55,7 +59,7 @@ type Preemptor struct {
 
 // New returns a preemptor that has evicted nothing.
 func New(ctx context.Context, options Options) *Preemptor {
-	return &Preemptor{ctx: ctx, options: options, evictor: evict.New(options.Client, options.Lease, options.Traffic.NoteEviction), histories: map[*ledger.Workload]*history{}}
+	return &Preemptor{ctx: ctx, options: options, evictor: evict.New(options.Client, options.Jobs, options.Lease, options.Traffic.NoteEviction), histories: map[*ledger.Workload]*history{}}
 }
 
 // Preempt evicts a plan's victims. Its places must be held, and its members told of their nominations.
@@ -115,6 +119,7 @@ func (p *Preemptor) evict(own *history, request evict.Request) {
 	var victims []evict.Victim
 	for _, victim := range request.Victims {
 		pod := p.options.Ledger.Pod(victim.Pod.UID)
+		victim.Requeue = p.requeues(cmp.Or(request.Preemptor, victim.Pod)) && (pod.Workload.IsGang() || pod.Queue() != "")
 		p.options.Ledger.SetEviction(pod, ledger.Evicting)
 		if !pod.Bound {
 			var recalled bool
@@ -135,6 +140,24 @@ func (p *Preemptor) evict(own *history, request evict.Request) {
 			p.options.Inbox.Post(func() { p.onSpared(own, request, outcome) })
 		}
 	})
+}
+
+// requeues reports whether Jobs are requeued by the evictions that are made for a pod.
+func (p *Preemptor) requeues(pod *v1.Pod) bool {
+	return *cmp.Or(p.options.Profiles[pod.Spec.SchedulerName], p.options.First).Evictions.RequeueJobs
+}
+
+// SpareLeftovers takes back the evictions that an earlier leader had begun and that were not resumed.
+func (p *Preemptor) SpareLeftovers() {
+	var pods []*v1.Pod
+	for workload := range p.options.Ledger.Workloads() {
+		for pod := range workload.Pods {
+			if pod.Eviction() == ledger.NotEvicted && evict.HalfEvicted(pod.Object) {
+				pods = append(pods, pod.Object)
+			}
+		}
+	}
+	go p.evictor.Spare(p.ctx, pods)
 }
 
 // onSpared takes back victims that were not evicted.

@@ -35,6 +35,10 @@ type Optional[T any] struct {
 	Set func(object *T, initial bool)
 	// Delete receives each object that is gone or no longer readable.
 	Delete func(name cache.ObjectName)
+	// Trim, if not nil, drops what Set does not read before an object is cached.
+	Trim func(object *unstructured.Unstructured)
+	// Unavailable, if not nil, is told whether the resource is missing or forbidden each time that is probed.
+	Unavailable func(bool)
 }
 
 // Start follows the resource until ctx ends. The channel closes once Set has
@@ -51,6 +55,9 @@ func (o Optional[T]) run(ctx context.Context, settle func()) {
 	off := false
 	for {
 		_, err := o.Client.Resource(o.Resource).List(ctx, metav1.ListOptions{Limit: 1})
+		if o.Unavailable != nil && (err == nil || unavailable(err)) {
+			o.Unavailable(err != nil)
+		}
 		if err == nil {
 			err = o.follow(ctx, func() {
 				if off {
@@ -92,7 +99,7 @@ func (o Optional[T]) follow(parent context.Context, synced func()) error {
 	}); err != nil {
 		return err
 	}
-	if err := informer.SetTransform(dropManagedFields); err != nil {
+	if err := informer.SetTransform(o.trim); err != nil {
 		return err
 	}
 	known := map[cache.ObjectName]bool{}
@@ -140,9 +147,12 @@ func unavailable(err error) bool {
 	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err)
 }
 
-func dropManagedFields(object any) (any, error) {
+func (o Optional[T]) trim(object any) (any, error) {
 	if content, ok := object.(*unstructured.Unstructured); ok {
 		content.SetManagedFields(nil)
+		if o.Trim != nil {
+			o.Trim(content)
+		}
 	}
 	return object, nil
 }

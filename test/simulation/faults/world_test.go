@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -135,7 +136,7 @@ func choose[T any](w *world, items []T, happen func(T)) {
 }
 
 func newCustomClient() *dynamicfake.FakeDynamicClient {
-	lists := map[schema.GroupVersionResource]string{}
+	lists := map[schema.GroupVersionResource]string{batchv1.SchemeGroupVersion.WithResource("jobs"): "JobList"}
 	for _, kind := range dialect.Kinds {
 		lists[kind.Resource] = kind.Kind + "List"
 	}

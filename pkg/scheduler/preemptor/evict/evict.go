@@ -3,11 +3,8 @@ package evict
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -30,14 +27,11 @@ import (
 const (
 	requestsInFlight = 32
 	waveSize         = 128
-	// signature begins the message of every condition that muster writes, and gangSignature ends those of a gang that goes whole.
-	signature     = "muster: "
-	gangSignature = " Its gang goes whole."
 )
 
 var (
 	briefRetries = wait.Backoff{Steps: 5, Duration: 100 * time.Millisecond, Factor: 2.5}
-	// A gang that has lost a member is useless, so the others are pursued for good.
+	// A gang that has lost a member is useless, and a spared pod must count for its Job again, so both are pursued for good.
 	endlessRetries = wait.Backoff{Steps: 1 << 30, Duration: time.Second, Factor: 2, Cap: time.Minute}
 )
 
@@ -48,11 +42,32 @@ type Victim struct {
 	Message string
 	// Gang is the same for victims that go whole, and empty for one that goes alone.
 	Gang string
+	// Requeue keeps the pod's end from the count of its Job, if it has one that allows that.
+	Requeue bool
 	// Rule and GPUSeconds are for the metrics.
 	Rule       string
 	GPUSeconds float64
 	// AwaitBinding is set if the pod's Binding is on its way. Should that fail, the pod waits again and is left alone.
 	AwaitBinding func(context.Context) bool
+}
+
+// target is a victim, and what the requests about it have found out.
+type target struct {
+	Victim
+	job jobTerms
+	// finished means that the pod ended by itself first. Its result stands, and it is not deleted.
+	finished bool
+	// claimed means that another request was evicting it when it was to be spared.
+	claimed bool
+}
+
+// refusals has the error for each pod whose request failed.
+type refusals map[types.UID]error
+
+func (r refusals) has(victim *target) bool { return r[victim.Pod.UID] != nil }
+
+func those(victims []*target, matches func(*target) bool) []*target {
+	return slices.DeleteFunc(slices.Clone(victims), func(victim *target) bool { return !matches(victim) })
 }
 
 // Request is the victims of one decision.
@@ -82,46 +97,83 @@ type Outcome struct {
 // Evictor deletes pods.
 type Evictor struct {
 	client    kubernetes.Interface
+	jobs      *Jobs
 	lease     *lease.Fence
 	slots     chan struct{}
 	onRequest func()
+	claims    claims
 }
 
-// New returns an evictor whose requests share one bound on calls in flight. It calls onRequest before each. fence may be nil.
-func New(client kubernetes.Interface, fence *lease.Fence, onRequest func()) *Evictor {
-	return &Evictor{client: client, lease: fence, slots: make(chan struct{}, requestsInFlight), onRequest: onRequest}
+// New returns an evictor whose requests share one bound on calls in flight. It calls onRequest before each. jobs and fence may be nil.
+func New(client kubernetes.Interface, jobs *Jobs, fence *lease.Fence, onRequest func()) *Evictor {
+	return &Evictor{client: client, jobs: jobs, lease: fence, slots: make(chan struct{}, requestsInFlight), onRequest: onRequest,
+		claims: claims{count: map[types.UID]int{}}}
 }
 
-// Run carries out a request and calls done. It may go on after that, for members of a broken gang.
+// progress is what is left of a request after some of its waves.
+type progress struct {
+	spared  []*target
+	refused refusals
+	// stragglers are spared only for now, and unrestored pods still bear the eviction's writes.
+	stragglers, unrestored []*target
+}
+
+func (p *progress) outcome() Outcome {
+	outcome := Outcome{Refused: p.refused, Retrying: sets.New[types.UID]()}
+	for _, victim := range p.spared {
+		outcome.Spared = append(outcome.Spared, victim.Victim)
+	}
+	for _, victim := range p.stragglers {
+		outcome.Retrying.Insert(victim.Pod.UID)
+	}
+	return outcome
+}
+
+// Run carries out a request and calls done. It may go on after that, for members of a broken gang and for pods that it spared.
 func (e *Evictor) Run(ctx context.Context, request Request, done func(Outcome)) {
-	request.Victims = slices.DeleteFunc(slices.Clone(request.Victims), func(victim Victim) bool { return victim.AwaitBinding != nil && !victim.AwaitBinding(ctx) })
+	var victims []*target
+	for _, victim := range request.Victims {
+		if victim.AwaitBinding == nil || victim.AwaitBinding(ctx) {
+			victims = append(victims, &target{Victim: victim})
+		}
+	}
 
 	// 1. Ask first, so that one refusal does not leave the others evicted for nothing.
 	if !request.Resumed {
-		refused := e.each(ctx, request.Victims, func(ctx context.Context, victim Victim) error { return e.delete(ctx, victim, metav1.DryRunAll) })
+		refused := e.each(ctx, victims, func(ctx context.Context, victim *target) error { return e.delete(ctx, victim, metav1.DryRunAll) })
 		if len(refused) > 0 || request.withdrawn() || request.Prepare != nil && request.Prepare(ctx) != nil {
-			done(Outcome{Spared: request.Victims, Refused: refused})
+			done((&progress{spared: victims, refused: refused}).outcome())
 			return
 		}
 	}
 
 	// 2. Evict in waves, so that the first victims exit meanwhile, and a plan that breaks costs no more of them.
-	var outcome Outcome
-	for _, wave := range waves(request.Victims) {
-		if len(outcome.Spared) > 0 {
-			outcome.Spared = append(outcome.Spared, wave...)
+	e.claims.add(victims, 1)
+	var left progress
+	for _, wave := range waves(victims) {
+		if len(left.spared) > 0 {
+			left.spared = append(left.spared, wave...)
 		} else {
-			outcome = e.evictWave(ctx, request, wave)
+			e.evictWave(ctx, request, wave, &left)
 		}
 	}
-	done(outcome)
+	e.claims.add(left.stragglers, 1)
+	e.claims.add(victims, -1)
+	done(left.outcome())
 
-	// 3. Finish the gangs that have lost some members.
-	e.retryForever(ctx, request, slices.DeleteFunc(slices.Clone(outcome.Spared), func(victim Victim) bool { return !outcome.Retrying.Has(victim.Pod.UID) }))
+	// 3. Finish the gangs that have lost some members, and restore the pods that stay.
+	go retryForever(ctx, left.unrestored, e.spareUnclaimed)
+	retryForever(ctx, left.stragglers, func(ctx context.Context, stragglers []*target) []*target {
+		tracked := e.requeue(ctx, stragglers)
+		refused := e.deleteAll(ctx, request, slices.DeleteFunc(slices.Clone(stragglers), tracked.has))
+		return those(stragglers, func(victim *target) bool { return tracked.has(victim) || refused.has(victim) })
+	})
+	e.claims.add(left.stragglers, -1)
+	e.spareForever(ctx, those(left.stragglers, hasFinished))
 }
 
 // waves splits victims into runs of about waveSize, and never splits a gang.
-func waves(victims []Victim) (split [][]Victim) {
+func waves(victims []*target) (split [][]*target) {
 	waveOf := map[string]int{}
 	for _, victim := range victims {
 		at, known := waveOf[victim.Gang]
@@ -138,54 +190,69 @@ func waves(victims []Victim) (split [][]Victim) {
 }
 
 // evictWave marks all before it deletes any, so that a new leader can finish a gang.
-func (e *Evictor) evictWave(ctx context.Context, request Request, wave []Victim) Outcome {
+// It also requeues all first, because the members of a gang fail as soon as one of them has gone.
+func (e *Evictor) evictWave(ctx context.Context, request Request, wave []*target, left *progress) {
 	if !request.Resumed {
-		refused := e.each(ctx, wave, func(ctx context.Context, victim Victim) error { return e.mark(ctx, victim, v1.ConditionTrue) })
-		if len(refused) > 0 || request.withdrawn() {
-			e.unmark(ctx, wave)
-			return Outcome{Spared: wave, Refused: refused}
+		left.refused = e.each(ctx, wave, e.mark)
+	}
+	certain := len(left.refused) == 0 && !request.withdrawn()
+	if certain {
+		left.refused = e.requeue(ctx, wave)
+		certain = len(left.refused) == 0 && !request.withdrawn()
+	}
+	left.spared = wave
+	broken := map[string]bool{}
+	if certain {
+		left.refused = e.deleteAll(ctx, request, wave)
+		left.spared = those(wave, left.refused.has)
+		for _, victim := range wave {
+			if !victim.finished && !left.refused.has(victim) {
+				broken[victim.Gang] = victim.Gang != ""
+			}
 		}
 	}
-	outcome := Outcome{Retrying: sets.New[types.UID](), Refused: e.each(ctx, wave, func(ctx context.Context, victim Victim) error { return e.delete(ctx, victim) })}
-	broken := map[string]bool{}
-	for _, victim := range wave {
-		if outcome.Refused[victim.Pod.UID] != nil {
-			outcome.Spared = append(outcome.Spared, victim)
-		} else {
-			broken[victim.Gang] = victim.Gang != ""
+	straggles := func(victim *target) bool { return request.Resumed || broken[victim.Gang] }
+	left.stragglers = those(left.spared, straggles)
+	staying := those(wave, func(victim *target) bool {
+		return victim.finished || !straggles(victim) && (!certain || left.refused.has(victim))
+	})
+	left.unrestored = append(left.unrestored, e.spare(ctx, staying)...)
+}
+
+// requeue untracks the victims whose Jobs allow it.
+func (e *Evictor) requeue(ctx context.Context, victims []*target) refusals {
+	wanted := those(victims, func(victim *target) bool { return victim.Requeue && !victim.finished })
+	return e.each(ctx, wanted, func(ctx context.Context, victim *target) (err error) {
+		victim.job, err = e.jobs.termsFor(ctx, victim.Pod)
+		if err != nil || !victim.job.requeued() {
+			return err
+		}
+		return e.untrack(ctx, victim)
+	})
+}
+
+func hasFinished(victim *target) bool { return victim.finished }
+
+// deleteAll deletes the victims that have not finished, and announces those that go.
+func (e *Evictor) deleteAll(ctx context.Context, request Request, victims []*target) refusals {
+	victims = slices.DeleteFunc(slices.Clone(victims), hasFinished)
+	refused := e.each(ctx, victims, func(ctx context.Context, victim *target) error { return e.delete(ctx, victim) })
+	for _, victim := range victims {
+		if !refused.has(victim) {
 			request.announce(victim)
 		}
 	}
-	var calledOff []Victim
-	for _, victim := range outcome.Spared {
-		if request.Resumed || broken[victim.Gang] {
-			outcome.Retrying.Insert(victim.Pod.UID)
-		} else {
-			calledOff = append(calledOff, victim)
-		}
-	}
-	e.unmark(ctx, calledOff)
-	return outcome
+	return refused
 }
 
-func (e *Evictor) unmark(ctx context.Context, victims []Victim) {
-	e.each(ctx, victims, func(ctx context.Context, victim Victim) error { return e.mark(ctx, victim, v1.ConditionFalse) })
-}
-
-func (e *Evictor) retryForever(ctx context.Context, request Request, stragglers []Victim) {
-	for delay := endlessRetries.DelayFunc(); len(stragglers) > 0; {
+// retryForever pauses before each attempt, which returns the victims that need another.
+func retryForever(ctx context.Context, victims []*target, attempt func(context.Context, []*target) []*target) {
+	for delay := endlessRetries.DelayFunc(); len(victims) > 0; victims = attempt(ctx, victims) {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(delay()):
 		}
-		refused := e.each(ctx, stragglers, func(ctx context.Context, victim Victim) error { return e.delete(ctx, victim) })
-		stragglers = slices.DeleteFunc(stragglers, func(victim Victim) bool {
-			if refused[victim.Pod.UID] == nil {
-				request.announce(victim)
-			}
-			return refused[victim.Pod.UID] == nil
-		})
 	}
 }
 
@@ -198,10 +265,10 @@ func (r *Request) withdrawn() bool {
 	}
 }
 
-func (r *Request) announce(victim Victim) {
+func (r *Request) announce(victim *target) {
 	metrics.Evictions.WithLabelValues(victim.Rule).Inc()
 	metrics.EvictedGPUSeconds.WithLabelValues(victim.Rule).Add(victim.GPUSeconds)
-	r.Recorder.Eventf(victim.Pod, r.Preemptor, v1.EventTypeNormal, r.Reason, "Preempting", "%s", victim.text())
+	r.Recorder.Eventf(victim.Pod, r.Preemptor, v1.EventTypeNormal, r.Reason, "Preempting", "%s%s", victim.text(), victim.job.note())
 }
 
 func (v Victim) text() string {
@@ -212,9 +279,9 @@ func (v Victim) text() string {
 }
 
 // each sends a request for every victim, and returns the errors that outlast a few retries.
-func (e *Evictor) each(ctx context.Context, victims []Victim, send func(context.Context, Victim) error) map[types.UID]error {
+func (e *Evictor) each(ctx context.Context, victims []*target, send func(context.Context, *target) error) refusals {
 	var mutex sync.Mutex
-	failed := map[types.UID]error{}
+	failed := refusals{}
 	passing := func(err error) bool {
 		return ctx.Err() == nil && !apierrors.IsForbidden(err) && !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err)
 	}
@@ -241,53 +308,4 @@ func (e *Evictor) each(ctx context.Context, victims []Victim, send func(context.
 		failed[victims[i].Pod.UID] = err
 	})
 	return failed
-}
-
-// delete succeeds also if the pod is gone, or another has taken its name.
-func (e *Evictor) delete(ctx context.Context, victim Victim, dryRun ...string) error {
-	pod := victim.Pod
-	err := e.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID)), DryRun: dryRun})
-	return e.unlessGone(ctx, pod, err)
-}
-
-func (e *Evictor) mark(ctx context.Context, victim Victim, status v1.ConditionStatus) error {
-	pod := victim.Pod
-	condition := v1.PodCondition{Type: v1.DisruptionTarget, Status: status, Reason: v1.PodReasonPreemptionByScheduler,
-		Message: signature + victim.text(), ObservedGeneration: pod.Generation, LastTransitionTime: metav1.Now()}
-	if status == v1.ConditionFalse {
-		condition.Message = signature + "the eviction was called off."
-	}
-	encoded, err := json.Marshal(condition)
-	if err != nil {
-		return err
-	}
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"status":{"conditions":[%s]}}`, pod.UID, encoded)
-	_, err = e.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
-	return e.unlessGone(ctx, pod, err)
-}
-
-// unlessGone drops an error about a pod that no longer exists. A failed UID
-// precondition looks like any other conflict or invalid patch, so it asks.
-func (e *Evictor) unlessGone(ctx context.Context, pod *v1.Pod, err error) error {
-	if apierrors.IsConflict(err) || apierrors.IsInvalid(err) {
-		current, getErr := e.client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
-		if apierrors.IsNotFound(getErr) || getErr == nil && current.UID != pod.UID {
-			return nil
-		}
-	}
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
-}
-
-// MarkedWithGang returns the message of a pod that muster marked to go with its whole gang, and when it did.
-func MarkedWithGang(pod *v1.Pod) (message string, at time.Time, marked bool) {
-	for _, condition := range pod.Status.Conditions {
-		if text, signed := strings.CutPrefix(condition.Message, signature); signed && condition.Type == v1.DisruptionTarget && condition.Status == v1.ConditionTrue {
-			message, marked = strings.CutSuffix(text, gangSignature)
-			return message, condition.LastTransitionTime.Time, marked
-		}
-	}
-	return "", time.Time{}, false
 }

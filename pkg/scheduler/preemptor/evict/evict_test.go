@@ -28,11 +28,14 @@ func loneVictims(count int) []Victim {
 }
 
 func TestWavesKeepAGangTogether(t *testing.T) {
-	victims := loneVictims(2*waveSize + 2)
+	var victims []*target
+	for _, victim := range loneVictims(2*waveSize + 2) {
+		victims = append(victims, &target{Victim: victim})
+	}
 	victims[0].Gang, victims[len(victims)-1].Gang = "far apart", "far apart"
 	split := waves(victims)
 	require.Len(t, split, 3)
-	assert.Subset(t, split[0], []Victim{victims[0], victims[len(victims)-1]})
+	assert.Subset(t, split[0], []*target{victims[0], victims[len(victims)-1]})
 	assert.ElementsMatch(t, victims, slices.Concat(split...))
 }
 
@@ -49,7 +52,7 @@ func TestARefusalSparesTheWavesAfterIt(t *testing.T) {
 		return true, nil, nil
 	})
 	var outcome Outcome
-	New(client, nil, func() {}).Run(t.Context(), Request{Victims: victims, Recorder: &events.FakeRecorder{}}, func(o Outcome) { outcome = o })
+	New(client, nil, nil, func() {}).Run(t.Context(), Request{Victims: victims, Recorder: &events.FakeRecorder{}}, func(o Outcome) { outcome = o })
 	assert.Equal(t, waveSize, deleted)
 	assert.Equal(t, victims[waveSize:], outcome.Spared)
 	assert.Len(t, outcome.Refused, 1)
