@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"iter"
 	"regexp"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -68,6 +69,7 @@ type View struct {
 	Admitted *bool
 	// Waiting is what its members were last told, or empty.
 	Waiting string
+	Now     time.Time
 
 	// Queue and Pending are for queues.
 	Queue   *quota.Queue

@@ -2,6 +2,7 @@ package dialect
 
 import (
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 	sigs "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
@@ -21,8 +22,21 @@ var PodGroups = &Kind{
 		object.Finished, object.Failed = status.Phase == sigs.PodGroupFinished, status.Phase == sigs.PodGroupFailed
 	}),
 	status: writer(func(previous sigs.PodGroupStatus, view *View) sigs.PodGroupStatus {
-		return gang.PodGroupStatus(previous, view.Group, view.Members)
+		return markAdmission(gang.PodGroupStatus(previous, view.Group, view.Members), view)
 	}),
+}
+
+// markAdmission dates the admission of a group that lacks pods. Kubeflow's operator backs off for up to
+// 1,000 s once its pods are refused, and watches no ResourceQuota: only a change to the group wakes it.
+func markAdmission(status sigs.PodGroupStatus, view *View) sigs.PodGroupStatus {
+	switch {
+	case view.Admitted == nil || status.Phase != sigs.PodGroupPending:
+	case !*view.Admitted:
+		status.ScheduleStartTime = metav1.Time{}
+	case status.ScheduleStartTime.IsZero():
+		status.ScheduleStartTime = metav1.NewTime(view.Now)
+	}
+	return status
 }
 
 // ElasticQuotas is the ElasticQuota of scheduler-plugins: a queue for its namespace. Of several there, the first by name holds.

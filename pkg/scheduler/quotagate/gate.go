@@ -35,7 +35,7 @@ const (
 
 // Gate admits groups to the ResourceQuotas of every namespace.
 type Gate struct {
-	// OnVerdict, if set before Run, learns whether a Volcano group may create its pods, and nil once it is gone.
+	// OnVerdict, if set before Run, learns whether a group may create its pods, and nil once it is gone.
 	OnVerdict func(key gang.Key, uid types.UID, admitted *bool)
 
 	client        kubernetes.Interface

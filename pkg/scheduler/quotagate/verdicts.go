@@ -10,7 +10,7 @@ import (
 // passedOn is what OnVerdict was last told of each of a namespace's groups.
 type passedOn map[types.UID]bool
 
-// passOn tells OnVerdict of the groups whose operators wait for a phase, where the policy plays no part.
+// passOn tells OnVerdict of each change. It follows the write of the quotas' lists, so an operator that is woken finds the policy open.
 func (g *Gate) passOn(namespace string, groups []group, decision admit.Decision) {
 	if g.OnVerdict == nil {
 		return
@@ -20,9 +20,6 @@ func (g *Gate) passOn(namespace string, groups []group, decision admit.Decision)
 		before = known.(passedOn)
 	}
 	for _, each := range groups {
-		if each.key.Source != gang.ByVolcano {
-			continue
-		}
 		admitted := true
 		for _, verdicts := range decision.Verdicts {
 			admitted = admitted && verdicts[each.UID] != admit.Waits

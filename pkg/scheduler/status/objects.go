@@ -174,7 +174,7 @@ func (o *Objects) writeGroups() {
 	for key := range o.staleGroups {
 		group, members := o.options.Ledger.Group(key)
 		if kind, own := o.group(key); group != nil && own != nil && o.ours(members) {
-			o.write(kind, own, &dialect.View{Group: group, Members: members, Admitted: o.mayCreatePods(group), Waiting: own.waiting.Message})
+			o.write(kind, own, &dialect.View{Group: group, Members: members, Admitted: o.mayCreatePods(group), Waiting: own.waiting.Message, Now: time.Now()})
 		}
 	}
 }
