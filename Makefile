@@ -29,7 +29,7 @@ LAST_RELEASE := 17abb02
 # For make soak.
 HISTORIES := 2000
 
-.PHONY: build test conformance soak race bench demo generate verify apidiff lint image dist
+.PHONY: build test conformance operators soak race bench demo generate verify apidiff lint image dist
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -47,6 +47,12 @@ bench: build
 # CONFORMANCE has the flags and suites, such as CONFORMANCE='-run Preemption preemption'. -h lists the flags.
 conformance:
 	go run ./test/conformance $(CONFORMANCE)
+
+# OPERATORS has flags for go test, such as OPERATORS='-run Ray'. The module is checked here, so that make lint need not compile five operators.
+operators:
+	go -C test/operators mod tidy -diff
+	go -C test/operators test -vet=off -timeout 40m $(OPERATORS) .
+	cd test/operators && $(GOLANGCI_LINT) run ./...
 
 soak:
 	go test -timeout 0 ./test/simulation/faults -histories $(HISTORIES) -pods 100000
