@@ -19,6 +19,7 @@ import (
 	"muster.dev/muster/pkg/scheduler/planner"
 	"muster.dev/muster/pkg/scheduler/planner/placement"
 	"muster.dev/muster/pkg/scheduler/preemptor"
+	"muster.dev/muster/pkg/scheduler/preemptor/evict"
 	"muster.dev/muster/pkg/scheduler/status"
 	"muster.dev/muster/pkg/scheduler/wake"
 )
@@ -56,15 +57,16 @@ func (s *Scheduler) Attach(sched *adapter.KubeScheduler, options Options) error 
 	s.WhileLeading(s.status.Run)
 	s.binder = binder.New(binder.Options{Logger: s.logger(), Ledger: s.ledger, Pods: s.pods, Status: s.status.Pods, Client: client, Lister: pods, Traffic: s.traffic,
 		Forget: func(pod *v1.Pod) error { return s.adapter.Forget(pod) }})
+	jobs := evict.NewJobs(options.Dynamic)
 	s.preemptor = preemptor.New(s.ctx, preemptor.Options{Ledger: s.ledger, Inbox: s.inbox, Client: client, Traffic: s.traffic,
 		Events: s.status.Events, Status: s.status.Pods, First: first, Lease: options.Lease, Recall: s.binder.Recall, OnSpared: s.holds.wakeAllHolders,
-		Profiles: s.profiles, Jobs: s.watchJobs(options.Dynamic)})
+		Profiles: s.profiles, Jobs: jobs})
 
 	events := observer{s}
 	loop := &loop{Scheduler: s, gauges: gauges, recount: recount{events: events, pods: pods}, retryAllAfter: options.RetryAllAfter}
 	s.adapter = adapter.Attach(s.logger(), sched, adapter.Options{Inbox: s.inbox, Observer: events, Next: loop.next, Bind: s.binder.Bind,
 		HeldOn: s.cluster.HeldOn, IsBarrier: s.profiles.isBarrier, Recorder: s.status.Events.Recorder, Lease: options.Lease, Stop: s.host.stop})
-	loop.sources, err = watchSources(events, shared, options.Dynamic)
+	loop.sources, err = watchSources(events, shared, options.Dynamic, jobs)
 	if err != nil {
 		return err
 	}

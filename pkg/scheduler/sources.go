@@ -3,7 +3,9 @@ package scheduler
 import (
 	"context"
 	"errors"
+	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
@@ -18,6 +20,7 @@ import (
 
 	"muster.dev/muster/pkg/cluster/dialect"
 	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/requeue"
 	"muster.dev/muster/pkg/scheduler/adapter"
 	"muster.dev/muster/pkg/scheduler/preemptor/evict"
 	"muster.dev/muster/pkg/scheduler/watch"
@@ -31,7 +34,7 @@ type sources struct {
 }
 
 // watchSources starts the watches, and returns their waits.
-func watchSources(events observer, handle fwk.Handle, custom dynamic.Interface) ([]func(context.Context), error) {
+func watchSources(events observer, handle fwk.Handle, custom dynamic.Interface, jobs *evict.Jobs) ([]func(context.Context), error) {
 	s, state, informers := &sources{events: events}, events.s.ledger, handle.SharedInformerFactory()
 	err := follow(s, informers.Core().V1().Namespaces().Informer(), state.SetNamespace,
 		func(namespace *v1.Namespace) { state.DeleteNamespace(namespace.Name) })
@@ -62,6 +65,9 @@ func watchSources(events observer, handle fwk.Handle, custom dynamic.Interface) 
 	}
 	if state.PriorityClasses.Used() {
 		s.followPriorityClasses(custom)
+	}
+	if usesJobs(events.s.profiles) {
+		s.followJobs(custom, jobs)
 	}
 	return s.synced, err
 }
@@ -116,14 +122,34 @@ func (s *sources) followPriorityClasses(custom dynamic.Interface) {
 	s.synced = append(s.synced, func(context.Context) { <-settled })
 }
 
-// watchJobs returns nil if no profile requeues Jobs.
-func (s *Scheduler) watchJobs(custom dynamic.Interface) *evict.Jobs {
-	for _, profile := range s.profiles {
-		if *profile.Evictions.RequeueJobs {
-			return evict.WatchJobs(s.ctx, custom)
+// followJobs tells evictions which Jobs may be requeued, and gangs how many of a Job's pods have succeeded.
+func (s *sources) followJobs(custom dynamic.Interface, jobs *evict.Jobs) {
+	inbox, history := s.events.s.inbox, s.events.s.ledger.History
+	settled := watch.Optional[batchv1.Job]{
+		Client: custom, Resource: batchv1.SchemeGroupVersion.WithResource("jobs"),
+		Without: "requeueing: a Job counts its evicted pods. And a restart forgets a gang's members that succeeded and were deleted",
+		Fields:  slices.Concat(requeue.JobFields, gang.JobFields), Unavailable: jobs.SetUnreadable,
+		Set: func(object *batchv1.Job, _ bool) {
+			jobs.Set(object)
+			name, job := types.NamespacedName{Namespace: object.Namespace, Name: object.Name}, gang.ReadJob(object)
+			inbox.Post(func() { history.SetJob(name, job) })
+		},
+		Delete: func(name cache.ObjectName) {
+			jobs.Delete(name)
+			inbox.Post(func() { history.SetJob(name.AsNamespacedName(), nil) })
+		},
+	}.Start(s.events.s.ctx)
+	s.synced = append(s.synced, func(context.Context) { <-settled })
+}
+
+// usesJobs is false if no profile has gangs or requeues Jobs.
+func usesJobs(all profiles) bool {
+	for _, profile := range all {
+		if profile.Gangs != nil || *profile.Evictions.RequeueJobs {
+			return true
 		}
 	}
-	return nil
+	return false
 }
 
 // slimFinishedPod keeps what says which gang a pod was in, when it was bound, and when and how it ended.

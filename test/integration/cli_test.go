@@ -131,11 +131,7 @@ func TestPreflightForeseesWhatTheSchedulerEvicts(t *testing.T) {
 	c.Pod("lost", with.Queue("typo"))
 
 	p.shows("preflight", "ok Rights", `pod default/lost: would wait: queue "typo" does not exist`)
-	foreseen := map[string]string{}
-	for _, eviction := range pluginJSON[preflight.Report](p, "preflight").Evictions {
-		foreseen[strings.TrimPrefix(eviction.Pod, "default/")] = eviction.Rule
-	}
-	assert.Equal(t, map[string]string{"small": "priority", "borrower-0": "reclaim", "borrower-1": "reclaim"}, foreseen)
+	assert.Equal(t, map[string]string{"small": "priority", "borrower-0": "reclaim", "borrower-1": "reclaim"}, p.foreseen())
 	c.Remove("meek") // it would take the room that is cleared for urgent
 	c.Start()
 	c.Evicts(3)

@@ -113,6 +113,8 @@ func TestProfiles(t *testing.T) {
 	for _, bad := range []struct{ plugin, args, path, allowed string }{
 		{"Coscheduling", "reserveAfer: 1m", "args.reserveAfer", "reserveAfter"},
 		{"Coscheduling", "partialGangTimeout: -1s", "args.partialGangTimeout", "0 or more"},
+		{"Coscheduling", "brokenGangTimeout: -1s", "args.brokenGangTimeout", "0 or more"},
+		{"Coscheduling", "groupPriorityClasses: ['high, low']", "args.groupPriorityClasses[0]", "one PriorityClass"},
 		{"GPUPreemption", "minRuntime: soon", "args.minRuntime", "duration"},
 		{"GPUPacking", "gpuResources: [cpu]", "args.gpuResources[0]", "extended resource"},
 		{"LoadAware", "thresholds: {cpu: 150}", "args.thresholds.cpu", "100"},

@@ -110,6 +110,13 @@ func TestEveryShippedRightIsNeeded(t *testing.T) {
 			c.Binds("over-"+name, 1)
 			return c.Sandbox.Evicted(name)[0].Annotations[v1alpha1.RequeuedAnnotation] != ""
 		}},
+		{"list,watch priorityclasses.scheduling.k8s.io", func() {
+			c.Apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: allowed}, value: 10}")
+			c.Node("taken", with.GPUs(1), with.Label("pool", "taken"))
+			c.Pod("resident", with.GPUs(1), with.OnNode("taken"))
+			c.volcanoGroup("ranked", "minMember: 1, priorityClassName: allowed")
+			c.Pod("ranked", with.GPUs(1), with.NodeSelector("pool", "taken"), with.Annotation("scheduling.k8s.io/group-name", "ranked"))
+		}, runs("ranked")},
 		{"list,watch resourcequotas", func() {
 			c.Quota("capped", "quota", with.Resource("pods", "1"))
 			c.Group("half", 2, with.Namespace("capped"))
@@ -144,7 +151,7 @@ func TestEveryShippedRightIsNeeded(t *testing.T) {
 		}
 		grant(false)
 		if i == 0 {
-			c.Start(cpuLimit(taintOn))
+			c.Start(cpuLimit(taintOn), harness.Args("Coscheduling", "groupPriorityClasses: [allowed]"))
 		}
 		step.need()
 		c.Ready()

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"muster.dev/muster/pkg/policy/gang"
 )
@@ -10,12 +11,12 @@ import (
 type History struct {
 	ledger    *Ledger
 	runs      map[gang.Key]*gang.Run
-	jobs      map[types.UID]gang.Key
+	jobs      map[types.NamespacedName]*gang.Job
 	vacancies vacancies
 }
 
 func newHistory(l *Ledger) *History {
-	return &History{ledger: l, runs: map[gang.Key]*gang.Run{}, jobs: map[types.UID]gang.Key{}, vacancies: vacancies{}}
+	return &History{ledger: l, runs: map[gang.Key]*gang.Run{}, jobs: map[types.NamespacedName]*gang.Job{}, vacancies: vacancies{}}
 }
 
 // runOf returns nil for a lone pod.
@@ -26,27 +27,25 @@ func (h *History) runOf(key gang.Key) *gang.Run {
 	return h.runs[key]
 }
 
-// SetJob notes how many pods of a Job have succeeded, and the gang that they are in.
-func (h *History) SetJob(uid types.UID, key gang.Key, job gang.Job) {
-	h.DeleteJob(uid)
-	if key.Source != gang.Lone && job.Succeeded > 0 {
-		h.jobs[uid] = key
-		h.noteJob(uid, &job)
+// SetJob notes what a Job says of its gang. job is nil if that is nothing, or if the Job is gone.
+func (h *History) SetJob(name types.NamespacedName, job *gang.Job) {
+	old := h.jobs[name]
+	if ptr.Equal(old, job) {
+		return
+	}
+	if old != nil {
+		h.noteJob(old, nil)
+		delete(h.jobs, name)
+	}
+	if job != nil {
+		h.noteJob(job, job)
+		h.jobs[name] = job
 	}
 }
 
-// DeleteJob forgets a Job.
-func (h *History) DeleteJob(uid types.UID) {
-	if _, known := h.jobs[uid]; known {
-		h.noteJob(uid, nil)
-		delete(h.jobs, uid)
-	}
-}
-
-func (h *History) noteJob(uid types.UID, job *gang.Job) {
-	key := h.jobs[uid]
-	h.runOf(key).SetJob(uid, job)
-	if workload := h.ledger.workloads[key]; workload != nil {
+func (h *History) noteJob(of, now *gang.Job) {
+	h.runOf(of.Key).SetJob(of.UID, now)
+	if workload := h.ledger.workloads[of.Key]; workload != nil {
 		h.ledger.Touch(workload)
 	}
 }

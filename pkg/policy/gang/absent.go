@@ -26,8 +26,11 @@ func (c *counter) addSuccesses() (collected setCounts) {
 	if !c.anyFinished && !remembered {
 		return nil
 	}
-	current, seen := c.run.current(c.members), map[types.UID]int{}
+	current, seen, placed := c.run.current(c.members), map[types.UID]int{}, map[types.UID]int{}
 	for member := range c.members {
+		if member.Stage == Placed {
+			placed[ownerOf(member.Object)]++
+		}
 		if pod := member.Object; member.Stage == Finished && pod.Status.Phase == v1.PodSucceeded {
 			seen[ownerOf(pod)]++
 			if member.succeeded(c.group) && current.counts(ownerOf(pod), EndedAt(pod)) {
@@ -39,7 +42,9 @@ func (c *counter) addSuccesses() (collected setCounts) {
 	for uid, own := range c.run.owners {
 		if job := own.job; job != nil {
 			if current.counts(uid, job.Ended) && (job.Ended.IsZero() || c.group == nil || !job.Ended.Before(c.group.Created)) {
-				c.add(c.paths[subGroupKey{role: job.Role}], Finished, max(0, job.Succeeded-seen[uid]))
+				// The Job may be heard from before its pod, which then still seems to run.
+				gone := job.Succeeded - seen[uid] - max(0, placed[uid]-job.Active)
+				c.add(c.paths[subGroupKey{role: job.Role}], Finished, max(0, gone))
 			}
 			continue
 		}

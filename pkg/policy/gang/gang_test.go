@@ -111,7 +111,8 @@ func TestWhoCountsTowardsTheMinimum(t *testing.T) {
 func TestTally(t *testing.T) {
 	group := &Group{Minimum: 1, Topology: Topology{Required: "rack"}}
 	required := func(key string) with.PodOption { return with.Annotation(v1alpha1.RequiredTopologyAnnotation, key) }
-	assert.Equal(t, Tally{PodSet: PodSet{Minimum: 1, Waiting: 1, Placed: 1, Topology: Topology{Required: "rack", Preferred: "row"}}, LowestPriority: -1, HighestPriority: 7, Created: second(3)},
+	assert.Equal(t, Tally{PodSet: PodSet{Minimum: 1, Waiting: 1, Placed: 1, Topology: Topology{Required: "rack", Preferred: "row"},
+		Children: []*PodSet{{Name: leadsName, Minimum: 1, Placed: 1}}}, LowestPriority: -1, HighestPriority: 7, Created: second(3)},
 		count(group, member(Placed, with.Priority(7), createdAt(3)), member(Leaving, with.Priority(99), createdAt(1)),
 			member(Waiting, with.Priority(-1), with.Annotation(v1alpha1.PreferredTopologyAnnotation, "row"))))
 	assert.Contains(t, count(group, member(Waiting, required("zone"))).Problem, `both "rack" and "zone"`)

@@ -32,15 +32,6 @@ type owner struct {
 	idle int
 }
 
-// Job is a Job's own count of its pods that succeeded, which outlasts them and a restart.
-type Job struct {
-	// Role is that of its template.
-	Role      string
-	Succeeded int
-	// Ended is zero until it has completed or failed.
-	Ended time.Time
-}
-
 func (r *Run) owner(uid types.UID) *owner {
 	if r.owners == nil {
 		r.owners = map[types.UID]*owner{}

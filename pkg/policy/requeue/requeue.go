@@ -26,6 +26,9 @@ func JobOf(pod *v1.Pod) *metav1.OwnerReference {
 // Tracked reports whether the Job controller will count the pod when it ends.
 func Tracked(pod *v1.Pod) bool { return slices.Contains(pod.Finalizers, batchv1.JobTrackingFinalizer) }
 
+// JobFields are the paths that Objection reads.
+var JobFields = [][]string{{"metadata", "ownerReferences"}, {"spec", "managedBy"}, {"spec", "podFailurePolicy"}}
+
 // Objection says why a Job must see how its evicted pods end. It is empty if the Job may be requeued.
 func Objection(job *batchv1.Job) string {
 	if owner := metav1.GetControllerOfNoCopy(job); owner != nil && !slices.Contains(passiveOwners, kindOf(owner)) {

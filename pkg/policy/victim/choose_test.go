@@ -97,6 +97,19 @@ func addSpread(random *rand.Rand, problem *Problem) {
 	problem.Spreads, problem.Shapes[0].Obeys, problem.Shapes[0].CountsIn = []Spread{spread}, []int{0}, []int{0}
 }
 
+// addRoles gives each gang two roles, and puts most of its members in one.
+func addRoles(random *rand.Rand, problem *Problem) {
+	for i := range problem.Gangs {
+		problem.Gangs[i].Surplus++
+		problem.Roles = append(problem.Roles, random.IntN(2), random.IntN(3))
+	}
+	for i := range problem.Pods {
+		if pod, role := &problem.Pods[i], random.IntN(3); pod.Gang != NoGang && role < 2 {
+			pod.Roles = []int{2*pod.Gang + role}
+		}
+	}
+}
+
 // withinSpread is how many members can be placed, given the slots of each node.
 func withinSpread(problem *Problem, victims, slotsOn []int) (placed int) {
 	if len(problem.Spreads) == 0 {
@@ -131,16 +144,20 @@ func withinSpread(problem *Problem, victims, slotsOn []int) (placed int) {
 func judge(problem *Problem, victims []int) (Cost, bool) {
 	cost := Cost{Priority: NoPriority}
 	for index, gang := range problem.Gangs {
-		size, lost := 0, 0
+		size, lost, roles := 0, 0, slices.Clone(problem.Roles)
 		for i, pod := range problem.Pods {
 			if pod.Gang == index {
 				size++
 				if slices.Contains(victims, i) {
 					lost++
+					for _, role := range pod.Roles {
+						roles[role]--
+					}
 				}
 			}
 		}
-		if lost > gang.Surplus && (lost < size || gang.Protected) {
+		split := slices.ContainsFunc(roles, func(left int) bool { return left < 0 })
+		if (lost > gang.Surplus || split) && (lost < size || gang.Protected) {
 			return cost, false
 		}
 	}
@@ -203,8 +220,9 @@ func requireNoneCanBeSpared(t *testing.T, problem *Problem, plan *Plan, seed uin
 }
 
 func TestChooseAgainstBruteForce(t *testing.T) {
-	for name, with := range map[string]struct{ quota, spread bool }{
+	for name, with := range map[string]struct{ quota, spread, roles bool }{
 		"nodes": {}, "nodes and quota": {quota: true}, "spread": {spread: true}, "spread and quota": {quota: true, spread: true},
+		"roles": {roles: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -214,6 +232,9 @@ func TestChooseAgainstBruteForce(t *testing.T) {
 				problem := randomProblem(random, with.quota)
 				if with.spread {
 					addSpread(random, problem)
+				}
+				if with.roles {
+					addRoles(random, problem)
 				}
 				best, exists := bruteForce(problem)
 				plan := Choose(problem)

@@ -90,6 +90,14 @@ func Gang(name string) PodOption { return Label(scheduling.PodGroupLabel, name) 
 // MinMember gives a gang's minimum by a pod's label.
 func MinMember(count int) PodOption { return Label(v1alpha1.MinMemberLabel, strconv.Itoa(count)) }
 
+// Role gives a member of a gang a role with a minimum.
+func Role(name string, minimum int) PodOption {
+	return Meta(func(object *metav1.ObjectMeta) {
+		Label(v1alpha1.RoleLabel, name)(object)
+		Label(v1alpha1.RoleMinMemberLabel, strconv.Itoa(minimum))(object)
+	})
+}
+
 // RunFor makes a pod succeed that long after its start.
 func RunFor(d time.Duration) PodOption { return Annotation(kubelet.RunForAnnotation, d.String()) }
 

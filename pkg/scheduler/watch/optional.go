@@ -4,6 +4,7 @@ package watch
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -35,8 +36,8 @@ type Optional[T any] struct {
 	Set func(object *T, initial bool)
 	// Delete receives each object that is gone or no longer readable.
 	Delete func(name cache.ObjectName)
-	// Trim, if not nil, drops what Set does not read before an object is cached.
-	Trim func(object *unstructured.Unstructured)
+	// Fields, if not nil, has the paths that Set reads, beside an object's identity. No more is cached.
+	Fields [][]string
 	// Unavailable, if not nil, is told whether the resource is missing or forbidden each time that is probed.
 	Unavailable func(bool)
 }
@@ -147,12 +148,23 @@ func unavailable(err error) bool {
 	return apierrors.IsNotFound(err) || apierrors.IsForbidden(err)
 }
 
+var identityFields = [][]string{{"metadata", "namespace"}, {"metadata", "name"}, {"metadata", "uid"}, {"metadata", "resourceVersion"}}
+
 func (o Optional[T]) trim(object any) (any, error) {
-	if content, ok := object.(*unstructured.Unstructured); ok {
-		content.SetManagedFields(nil)
-		if o.Trim != nil {
-			o.Trim(content)
-		}
+	content, ok := object.(*unstructured.Unstructured)
+	if !ok {
+		return object, nil
 	}
-	return object, nil
+	content.SetManagedFields(nil)
+	if o.Fields != nil {
+		var slim unstructured.Unstructured
+		slim.SetGroupVersionKind(content.GroupVersionKind())
+		for _, path := range slices.Concat(identityFields, o.Fields) {
+			if value, found, _ := unstructured.NestedFieldNoCopy(content.Object, path...); found {
+				_ = unstructured.SetNestedField(slim.Object, value, path...) // its parents are maps
+			}
+		}
+		*content = slim
+	}
+	return content, nil
 }

@@ -9,7 +9,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,7 +16,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"muster.dev/muster/pkg/policy/requeue"
-	"muster.dev/muster/pkg/scheduler/watch"
 )
 
 var jobResource = batchv1.SchemeGroupVersion.WithResource("jobs")
@@ -53,40 +51,27 @@ func (t jobTerms) note() string {
 	}
 }
 
-// WatchJobs follows the Jobs until ctx ends. Nothing need wait for its first list.
-func WatchJobs(ctx context.Context, client dynamic.Interface) *Jobs {
-	j := &Jobs{client: client, known: map[cache.ObjectName]jobTerms{}}
-	watch.Optional[batchv1.Job]{
-		Client: client, Resource: jobResource, Without: "requeueing: a Job counts its evicted pods",
-		Trim: trimJob, Unavailable: j.unreadable.Store,
-		Set: func(job *batchv1.Job, _ bool) {
-			j.mutex.Lock()
-			defer j.mutex.Unlock()
-			j.known[cache.MetaObjectToName(job)] = termsOf(job)
-		},
-		Delete: func(name cache.ObjectName) {
-			j.mutex.Lock()
-			defer j.mutex.Unlock()
-			delete(j.known, name)
-		},
-	}.Start(ctx)
-	return j
+// NewJobs knows no Job until Set is called. Nothing need wait for that.
+func NewJobs(client dynamic.Interface) *Jobs {
+	return &Jobs{client: client, known: map[cache.ObjectName]jobTerms{}}
 }
 
-// trimJob keeps what requeue.Objection reads. A cluster may have very many Jobs, and most of each is its template.
-func trimJob(job *unstructured.Unstructured) {
-	slim := &unstructured.Unstructured{}
-	slim.SetGroupVersionKind(job.GroupVersionKind())
-	for _, path := range [][]string{
-		{"metadata", "namespace"}, {"metadata", "name"}, {"metadata", "uid"}, {"metadata", "resourceVersion"}, {"metadata", "ownerReferences"},
-		{"spec", "managedBy"}, {"spec", "podFailurePolicy"},
-	} {
-		if value, found, _ := unstructured.NestedFieldNoCopy(job.Object, path...); found {
-			_ = unstructured.SetNestedField(slim.Object, value, path...) // its parents are maps
-		}
-	}
-	job.Object = slim.Object
+// Set adds or updates a Job. It reads only requeue.JobFields.
+func (j *Jobs) Set(job *batchv1.Job) {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	j.known[cache.MetaObjectToName(job)] = termsOf(job)
 }
+
+// Delete forgets a Job.
+func (j *Jobs) Delete(name cache.ObjectName) {
+	j.mutex.Lock()
+	defer j.mutex.Unlock()
+	delete(j.known, name)
+}
+
+// SetUnreadable says whether the right to list Jobs is missing.
+func (j *Jobs) SetUnreadable(unreadable bool) { j.unreadable.Store(unreadable) }
 
 // termsFor finds the Job of a pod. It asks the API server if the watch is behind, with the right that the watch has.
 func (j *Jobs) termsFor(ctx context.Context, pod *v1.Pod) (jobTerms, error) {
