@@ -3,8 +3,6 @@ package operators
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -28,6 +26,19 @@ var (
 	volcanoGroups = schema.GroupVersionResource{Group: "scheduling.volcano.sh", Version: "v1beta1", Resource: "podgroups"}
 	pluginGroups  = schema.GroupVersionResource{Group: "scheduling.x-k8s.io", Version: "v1alpha1", Resource: "podgroups"}
 )
+
+// schedulerConfig answers to the names that operators hard-code, and lets groups name one priority class.
+const schedulerConfig = `
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+- schedulerName: default-scheduler
+  pluginConfig: &args
+  - {name: Coscheduling, args: {groupPriorityClasses: [listed]}}
+- {schedulerName: muster, pluginConfig: *args}
+- {schedulerName: volcano, pluginConfig: *args}
+- {schedulerName: scheduler-plugins-scheduler, pluginConfig: *args}
+`
 
 // cluster has Kubernetes' controllers, some operators, and muster in place of every scheduler.
 // Each node has room for one pod of podSpec.
@@ -74,9 +85,7 @@ func newClusterFor(t *testing.T, nodes int, operators ...operator) *cluster {
 		controlplane.Jobs, controlplane.Deployments, controlplane.ResourceQuotas, controlplane.Deletions))
 	c.startMoreControllers()
 	c.addNodes(nodes)
-	config, err := os.ReadFile(filepath.Join(checkout, "manifests", "kubeadm", "config.yaml"))
-	require.NoError(t, err)
-	c.Start(harness.Config(string(config)))
+	c.Start(harness.Config(schedulerConfig))
 	return c
 }
 

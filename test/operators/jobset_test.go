@@ -53,7 +53,6 @@ func driverAndWorkers(spec string, backoffLimit int, annotations string) string 
 		replicatedJob{name: "workers", pods: 2, minimum: 3, backoffLimit: backoffLimit, annotations: annotations})
 }
 
-// A JobSet's size cannot be changed, but for an alpha feature.
 func TestJobSet(t *testing.T) {
 	t.Parallel()
 	const restarts = "failurePolicy: {maxRestarts: 5}"
@@ -83,6 +82,20 @@ func TestJobSetWithNoFailurePolicySurvivesAnEviction(t *testing.T) {
 	c.yieldsAndResumes("set", 3)
 	c.Finish("set")
 	c.reports(set, "Completed")
+}
+
+func TestJobSetScales(t *testing.T) {
+	t.Parallel()
+	sized := func(pods int) string {
+		return jobSetOf("", replicatedJob{name: "workers", pods: pods, minimum: 3, backoffLimit: 3, annotations: byAttempt})
+	}
+	c := newCluster(t, 3, jobSet)
+	c.submit(sized(3))
+	c.Binds("set", 3)
+	c.grows("set", func() { c.submit(sized(4)) })
+	c.shrinks("set", 2, func() { c.submit(sized(2)) })
+	// The template cannot be changed, so its minimum is still 3.
+	c.replacesLostMember("set", "set-workers", 2)
 }
 
 func TestJobSetRetriesAPodAfterASiblingJobHasFinished(t *testing.T) {

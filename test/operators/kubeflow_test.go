@@ -50,7 +50,7 @@ func withEachGangScheduler(t *testing.T, o operator, values []string, test func(
 }
 
 // Any name but volcano makes the groups of scheduler-plugins.
-var kubeflowSchedulers = []string{"volcano", "default-scheduler"}
+var kubeflowSchedulers = []string{"volcano", "muster"}
 
 func TestPyTorchJob(t *testing.T) {
 	withEachGangScheduler(t, trainingOperator, kubeflowSchedulers, func(t *testing.T, o operator) {
@@ -75,7 +75,7 @@ func TestPyTorchJob(t *testing.T) {
 
 func TestPyTorchJobThatNeverRestartsFailsWhenEvicted(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, 2, trainingOperator.with("default-scheduler"))
+	c := newCluster(t, 2, trainingOperator.with("muster"))
 	job := c.submit(pyTorchJob{name: "bert", workers: 1, restartPolicy: "Never"}.String())
 	c.reports(job, "Running")
 	c.Pod("urgent", with.GPUs(8), with.Priority(1000))
@@ -143,7 +143,7 @@ func TestPyTorchJobsAreChargedToTheirQueues(t *testing.T) {
 func TestPyTorchJobStartsAsSoonAsItsGroupIsAdmitted(t *testing.T) {
 	const refusals = 15
 	t.Parallel()
-	c := newCluster(t, 4, trainingOperator.with("default-scheduler"))
+	c := newCluster(t, 4, trainingOperator.with("muster"))
 	c.Quota("default", "gpus", with.Resource("requests.nvidia.com/gpu", "16"))
 	const needs = "schedulingPolicy: {minResources: {nvidia.com/gpu: 16}}"
 	first := c.submit(pyTorchJob{name: "a", workers: 1, runPolicy: needs}.String())
@@ -156,4 +156,32 @@ func TestPyTorchJobStartsAsSoonAsItsGroupIsAdmitted(t *testing.T) {
 	}
 	c.Delete(first)
 	c.Binds("b", 2)
+}
+
+func TestPyTorchJobHasItsGroupsPriorityOnlyForAListedClass(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 2, trainingOperator.with("volcano"))
+	for _, class := range []string{"listed", "unlisted"} {
+		c.Apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: " + class + "}, value: 100}")
+	}
+	c.Pods("low", 2, with.GPUs(8))
+	c.Binds("low", 2)
+	c.submit(pyTorchJob{name: "a", workers: 1, runPolicy: "schedulingPolicy: {priorityClass: unlisted}"}.String())
+	c.waitsWhole("a", 2)
+	c.Reports("a", "unlisted", "ignored")
+	assert.Empty(t, c.Evicted(""))
+	c.submit(pyTorchJob{name: "b", workers: 1, runPolicy: "schedulingPolicy: {priorityClass: listed}"}.String())
+	c.Binds("b", 2)
+}
+
+func TestPyTorchJobThatStaysBrokenIsRestarted(t *testing.T) {
+	withEachGangScheduler(t, trainingOperator, kubeflowSchedulers, func(t *testing.T, o operator) {
+		c := newCluster(t, 3, o)
+		job := c.submit(pyTorchJob{name: "bert", workers: 2, metadata: "annotations: {muster.dev/restart-after: 3s}"}.String())
+		c.reports(job, "Running")
+		c.Binds("bert", 3)
+		c.restartsAfterLostMember("bert", "bert-worker", 3)
+		c.Finish("bert")
+		c.reports(job, "Succeeded")
+	})
 }

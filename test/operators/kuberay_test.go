@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
 	"muster.dev/muster/pkg/sandbox/with"
 	"muster.dev/muster/test/harness"
 )
@@ -41,6 +44,9 @@ func TestRayCluster(t *testing.T) {
 		ray := c.submit(rayCluster{replicas: 2}.String())
 		c.startsWhole("rl", 3)
 		c.reports(ray, "RayClusterProvisioned")
+		if o.gangScheduler == volcano.name {
+			assert.Contains(t, c.podGroups()[0].Object["spec"], "subGroupPolicy")
+		}
 		c.yieldsAndResumes("rl", 3)
 		c.replacesLostMember("rl", "rl-gpu", 3)
 		c.replacesLostMember("rl", "rl-head", 3)
@@ -102,4 +108,22 @@ func TestRayClusterWhoseMinimumRisesAddsWorkersTogether(t *testing.T) {
 	c.addNodes(1)
 	c.Binds("rl", 5)
 	c.stillRun(before)
+}
+
+func TestAutoscaledRayClusterStartsWithAWholeReplica(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 2, kubeRay.with("volcano"))
+	c.submit(rayCluster{autoscaling: true, replicas: 2, minReplicas: 1, hosts: 2}.String())
+	c.waitsWhole("rl", 5)
+	c.addNodes(1)
+	c.Binds("rl", 3)
+	workers := c.Sandbox.Placed("rl-gpu")
+	require.Len(t, workers, 2)
+	const replica = "ray.io/worker-group-replica-name"
+	assert.NotEmpty(t, workers[0].Labels[replica])
+	assert.Equal(t, workers[0].Labels[replica], workers[1].Labels[replica])
+
+	// A replica above the minimum is not kept whole.
+	c.addNodes(1)
+	c.Binds("rl", 4)
 }

@@ -2,6 +2,7 @@ package operators
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -128,4 +129,28 @@ func TestPodsWaitForVolcanosLateController(t *testing.T) {
 	c.run(volcano)
 	c.startsWhole("serve", 3)
 	assert.Len(t, c.podGroups(), 1)
+}
+
+// Volcano's controller makes a group of each ReplicaSet, and a rolling update does not make a whole one.
+func TestVolcanoDeploymentRollsOnlyWithMustersLabel(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 4, volcano)
+	rolling := func(image string) string {
+		return strings.Replace(volcanoDeployment(3, image), "Recreate", "RollingUpdate", 1)
+	}
+	deployment := c.submit(rolling("v1"))
+	c.Binds("serve", 3)
+	c.submit(rolling("v2"))
+	c.Says("serve", "WaitingForGang", "1 of the 3")
+	c.Delete(deployment)
+	c.Until("its pods are gone", func() bool { return len(c.Find("serve")) == 0 })
+
+	labelled := func(image string) string {
+		return strings.NewReplacer("labels: {app: serve}", "labels: {app: serve, muster.dev/min-member: '3'}", "schedulerName: volcano", "schedulerName: muster",
+			`annotations: {scheduling.volcano.sh/group-min-member: "3"}`, "annotations: {}").Replace(rolling(image))
+	}
+	c.submit(labelled("v1"))
+	c.Binds("serve", 3)
+	c.submit(labelled("v2"))
+	c.runsImage("serve", 3, "v2")
 }
