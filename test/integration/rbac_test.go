@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -62,6 +63,20 @@ func TestEveryShippedRightIsNeeded(t *testing.T) {
 	says := func(pod, text string) func() bool {
 		return func() bool { return strings.Contains(c.Condition(pod).Message, text) }
 	}
+	// Each look evicts a new Job from a node of its own.
+	requeues := func(edit func(*batchv1.Job)) func() bool {
+		return func() bool {
+			name := fmt.Sprint("train", len(c.Evicted("")))
+			c.Node(name, with.GPUs(1), with.Label("pool", name))
+			job := brittleJob(name, 1, with.MinMember(1), with.NodeSelector("pool", name))
+			edit(job)
+			c.Create(job)
+			c.Binds(name, 1)
+			c.Pod("over-"+name, with.GPUs(1), with.Priority(10), with.NodeSelector("pool", name))
+			c.Binds("over-"+name, 1)
+			return c.Sandbox.Evicted(name)[0].Annotations[v1alpha1.RequeuedAnnotation] != ""
+		}
+	}
 	const own = metav1.NamespaceDefault
 
 	steps := []struct {
@@ -100,16 +115,8 @@ func TestEveryShippedRightIsNeeded(t *testing.T) {
 			c.volcanoGroup("later", "minMember: 1")
 			c.Pod("later", with.Annotation("scheduling.k8s.io/group-name", "later"))
 		}, shows(volcanoGroups, own, "later", "status", "phase")},
-		{"list,watch jobs.batch", func() {}, func() bool {
-			// Each look evicts a new Job from a node of its own.
-			name := fmt.Sprint("train", len(c.Evicted("")))
-			c.Node(name, with.GPUs(1), with.Label("pool", name))
-			c.Create(brittleJob(name, 1, with.MinMember(1), with.NodeSelector("pool", name)))
-			c.Binds(name, 1)
-			c.Pod("over-"+name, with.GPUs(1), with.Priority(10), with.NodeSelector("pool", name))
-			c.Binds("over-"+name, 1)
-			return c.Sandbox.Evicted(name)[0].Annotations[v1alpha1.RequeuedAnnotation] != ""
-		}},
+		{"list,watch jobs.batch", func() {}, requeues(func(*batchv1.Job) {})},
+		{"get jobsets.jobset.x-k8s.io", func() {}, requeues(inJobSet(t, c.Cluster, "set", ""))},
 		{"list,watch priorityclasses.scheduling.k8s.io", func() {
 			c.Apply("{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: allowed}, value: 10}")
 			c.Node("taken", with.GPUs(1), with.Label("pool", "taken"))

@@ -12,6 +12,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"muster.dev/muster/apis/v1alpha1"
@@ -29,6 +30,20 @@ func brittleJob(name string, size int32, options ...with.PodOption) *batchv1.Job
 	return job
 }
 
+var jobSets = schema.GroupVersionResource{Group: "jobset.x-k8s.io", Version: "v1alpha2", Resource: "jobsets"}
+
+// inJobSet makes a JobSet whose spec has these fields, in YAML's flow style. What it returns gives a Job to it.
+func inJobSet(t *testing.T, c *harness.Cluster, name, spec string) func(*batchv1.Job) {
+	t.Helper()
+	c.Apply(schemalessCRD(jobSets, "JobSet", "Namespaced", "{}"))
+	c.Apply(fmt.Sprintf("{apiVersion: %s, kind: JobSet, metadata: {name: %s}, spec: {%s}}", jobSets.GroupVersion(), name, spec))
+	set, err := c.Dynamic.Resource(jobSets).Namespace(metav1.NamespaceDefault).Get(t.Context(), name, metav1.GetOptions{})
+	require.NoError(t, err)
+	return func(job *batchv1.Job) {
+		job.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, set.GroupVersionKind())}
+	}
+}
+
 func jobFails(c *harness.Cluster, job *batchv1.Job) bool {
 	c.Refresh(job)
 	return slices.ContainsFunc(job.Status.Conditions, func(condition batchv1.JobCondition) bool { return condition.Type == batchv1.JobFailureTarget })
@@ -44,9 +59,9 @@ func TestAnEvictedJobIsRequeued(t *testing.T) {
 				OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: v1.DisruptionTarget}}}}}
 		}
 	}
-	ownedBy := func(apiVersion, kind string) func(*batchv1.Job) {
+	ownedBy := func(apiVersion, kind, name string) func(*batchv1.Job) {
 		return func(job *batchv1.Job) {
-			job.OwnerReferences = []metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: "owner", UID: "owner", Controller: new(true)}}
+			job.OwnerReferences = []metav1.OwnerReference{{APIVersion: apiVersion, Kind: kind, Name: name, UID: "owner", Controller: new(true)}}
 		}
 	}
 	const requeued = "Its Job is requeued"
@@ -62,11 +77,14 @@ func TestAnEvictedJobIsRequeued(t *testing.T) {
 		"nograce":  {inGang, func(job *batchv1.Job) { job.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(0)) }, requeued},
 		"saves":    {append(inGang, with.ExitAfter(time.Hour)), func(job *batchv1.Job) { job.Spec.PodReplacementPolicy = new(batchv1.Failed) }, requeued},
 		"ignores":  {inGang, onDisruption(batchv1.PodFailurePolicyActionIgnore), requeued},
-		"cron":     {inGang, ownedBy("batch/v1", "CronJob"), requeued},
+		"cron":     {inGang, ownedBy("batch/v1", "CronJob", "nightly"), requeued},
 		"queued":   {[]with.PodOption{with.Queue("team")}, asItIs, requeued},
 		"fails":    {inGang, onDisruption(batchv1.PodFailurePolicyActionFailJob), "says FailJob for disruptions"},
 		"counts":   {inGang, onDisruption(batchv1.PodFailurePolicyActionCount), "says Count for disruptions"},
-		"jobset":   {inGang, ownedBy("jobset.x-k8s.io/v1alpha2", "JobSet"), "its JobSet decides"},
+		"jobset":   {inGang, inJobSet(t, c, "brittle", ""), requeued},
+		"restarts": {inGang, inJobSet(t, c, "patient", "failurePolicy: {maxRestarts: 3}"), "its JobSet decides"},
+		"orphan":   {inGang, ownedBy("jobset.x-k8s.io/v1alpha2", "JobSet", "gone"), "its JobSet decides"},
+		"badowner": {inGang, ownedBy("jobset.x-k8s.io/v1alpha2", "JobSet", "no/name"), "its JobSet decides"},
 		"lone":     {nil, asItIs, "Preempted"},
 	}
 	c.Node("n", with.GPUs(2*len(jobs)))

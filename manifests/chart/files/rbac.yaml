@@ -49,6 +49,10 @@ rules:
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [list, watch]
+# Whether a JobSet restarts when its Job fails, or would fail with it.
+- apiGroups: [jobset.x-k8s.io]
+  resources: [jobsets]
+  verbs: [get]
 # The room that a namespace has for another gang.
 - apiGroups: [""]
   resources: [resourcequotas]

@@ -12,8 +12,10 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// passiveOwners restart nothing when their Job fails. An MPIJob just fails with its launcher.
-var passiveOwners = []schema.GroupKind{{Group: batchv1.GroupName, Kind: "CronJob"}, {Group: "kubeflow.org", Kind: "MPIJob"}}
+// passiveOwners restart nothing when what they own fails. An MPIJob just fails with its launcher, and a TrainJob with its JobSet.
+var passiveOwners = []schema.GroupKind{
+	{Group: batchv1.GroupName, Kind: "CronJob"}, {Group: "kubeflow.org", Kind: "MPIJob"}, {Group: "trainer.kubeflow.org", Kind: "TrainJob"},
+}
 
 // JobOf returns the reference to the Job that controls a pod, or nil.
 func JobOf(pod *v1.Pod) *metav1.OwnerReference {
@@ -30,8 +32,13 @@ func Tracked(pod *v1.Pod) bool { return slices.Contains(pod.Finalizers, batchv1.
 var JobFields = [][]string{{"metadata", "ownerReferences"}, {"spec", "managedBy"}, {"spec", "podFailurePolicy"}}
 
 // Objection says why a Job must see how its evicted pods end. It is empty if the Job may be requeued.
-func Objection(job *batchv1.Job) string {
-	if owner := metav1.GetControllerOfNoCopy(job); owner != nil && !slices.Contains(passiveOwners, kindOf(owner)) {
+// set is the Job's JobSet, or nil if it has none or that is not known.
+func Objection(job *batchv1.Job, set *JobSet) string {
+	owner := metav1.GetControllerOfNoCopy(job)
+	if owner != nil && set != nil && set.UID == owner.UID && !set.decidesOnRestarts() {
+		owner = metav1.GetControllerOfNoCopy(set)
+	}
+	if owner != nil && !slices.Contains(passiveOwners, kindOf(owner)) {
 		return fmt.Sprintf("its %s decides on restarts", owner.Kind)
 	}
 	if manager := ptr.Deref(job.Spec.ManagedBy, batchv1.JobControllerName); manager != batchv1.JobControllerName {

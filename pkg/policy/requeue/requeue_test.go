@@ -34,7 +34,31 @@ func TestWhichJobsAreRequeued(t *testing.T) {
 	} {
 		job := &batchv1.Job{}
 		require.NoError(t, yaml.UnmarshalStrict([]byte(test.job), job))
-		assert.Equal(t, test.objection, Objection(job), test.job)
+		assert.Equal(t, test.objection, Objection(job, nil), test.job)
+	}
+}
+
+func TestWhichJobSetsJobsAreRequeued(t *testing.T) {
+	const decides = "its JobSet decides on restarts"
+	policy := func(fields string) string { return "{metadata: {uid: set}, spec: {failurePolicy: " + fields + "}}" }
+	owner := func(fields string) string {
+		return "metadata: {uid: set, ownerReferences: [{controller: true, " + fields + "}]}"
+	}
+	for _, test := range []struct{ set, jobSpec, objection string }{
+		{policy("null"), "", ""},
+		{policy("{maxRestarts: 0, restartStrategy: Recreate}"), "", ""},
+		{policy("{maxRestarts: 1}"), "", decides},
+		{policy("{rules: [{action: RestartJobSetAndIgnoreMaxRestarts}]}"), "", decides},
+		{"metadata: {uid: namesake}", "", decides},
+		{owner("apiVersion: trainer.kubeflow.org/v1alpha1, kind: TrainJob"), "", ""},
+		{owner("apiVersion: example.com/v1, kind: Wrapper"), "", "its Wrapper decides on restarts"},
+		{policy("null"), "managedBy: example.com/other", "it is managed by example.com/other"},
+	} {
+		job, set := &batchv1.Job{}, &JobSet{}
+		require.NoError(t, yaml.UnmarshalStrict([]byte("{spec: {"+test.jobSpec+"}, "+
+			"metadata: {ownerReferences: [{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, uid: set, controller: true}]}}"), job))
+		require.NoError(t, yaml.Unmarshal([]byte(test.set), set))
+		assert.Equal(t, test.objection, Objection(job, set), test.set)
 	}
 }
 
