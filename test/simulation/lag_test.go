@@ -30,21 +30,26 @@ func TestLaggingWatchOfLivePodsCostsNoSecondVictim(t *testing.T) {
 	})
 }
 
-func TestLaggingWatchOfFinishedPodsLetsNoSurplusMemberEvict(t *testing.T) {
+func TestLaggingWatchOfFinishedPodsLetsNoSurplusMemberBreakAGang(t *testing.T) {
 	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
 		c.Pods.FinishedLag = 100 * time.Millisecond
 		c.Node("n0", with.GPUs(2))
 		c.Node("n1", with.GPUs(8))
-		member := []with.PodOption{with.MinMember(2), with.Owner("Job", "job"), with.Priority(10)}
+		c.SetQueue(with.NewQueue("owed", with.Guaranteed(10)))
+		c.SetQueue(with.NewQueue("borrower"))
+		member := []with.PodOption{with.MinMember(2), with.Owner("Job", "job"), with.Queue("owed")}
 		c.Pod("job-0", append(member, with.OnNode("n0"), with.GPUs(1))...)
 		c.Pod("job-1", append(member, with.OnNode("n0"), with.GPUs(1))...)
 		c.Pod("job-surplus", append(member, with.GPUs(8))...)
-		c.Pod("bystander", with.OnNode("n1"), with.GPUs(8))
+		addGang(c, "bystander", 2, with.OnNode("n1"), with.GPUs(4), with.Queue("borrower"))
 		c.Start(simulation.Options{})
 		simulation.Pass(time.Minute)
 		assert.Empty(t, c.Pods.Evicted())
 		c.Pods.Finish("job-0", v1.PodSucceeded)
 		simulation.Pass(time.Minute)
 		assert.Empty(t, c.Pods.Evicted())
+		c.Pods.Finish("job-1", v1.PodFailed)
+		simulation.Pass(time.Minute)
+		assert.Len(t, c.Pods.Evicted(), 2, "the member is now part of the minimum")
 	})
 }

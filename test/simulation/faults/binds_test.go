@@ -83,17 +83,26 @@ func (j *job) mostMembers(view span, matches func(*pod) bool) int {
 	return count(j.pods, func(p *pod) bool { return matches(p) && (p.mayRun(view) || p.succeeded && p.ended <= view.to) })
 }
 
+func (j *job) mayHaveStarted(view span) bool {
+	return slices.ContainsFunc(j.pods, func(p *pod) bool { return p.mayRun(view) })
+}
+
 func anyPod(*pod) bool { return true }
 
 func (w judge) breaksGang(p *pod, view span) string {
-	j := p.job
+	j, sent := p.job, view.to
 	// If the gang is chosen as a victim in mid-start, its unsent binds are recalled, even if the plan is then called off.
 	if p.doomed <= p.bound+w.bindDelay() {
 		return ""
 	}
 	// Its siblings' binds are sent no later than the view is early.
 	view.to += view.to - view.from
-	if members, minimum := j.mostMembers(view, anyPod), slices.Min(j.minimum.during(view)); members < minimum {
+	minimum := slices.Min(j.minimum.during(view))
+	// A gang that runs goes on with the members that exist.
+	if j.mayHaveStarted(span{view.from, sent - 1}) {
+		minimum = min(minimum, count(j.pods, func(p *pod) bool { return p.created < view.from && min(p.doomed, p.leaving, p.ended) > view.to }))
+	}
+	if members := j.mostMembers(view, anyPod); members < minimum {
 		return fmt.Sprintf("starts %d members of a gang of %d", members, minimum)
 	}
 	return ""

@@ -43,12 +43,12 @@ func (w judge) breaksRules(victim *pod, view span) string {
 		return "comes before minRuntime"
 	case !slices.ContainsFunc(j.pods, func(p *pod) bool { return p.mayWait(view) }):
 		return "is for a job with no pod that waits"
-	case count(j.pods, func(p *pod) bool { return p.mayWait(view) || p.mayRun(view) || p.succeeded }) < slices.Min(j.minimum.during(view)):
+	case !j.mayHaveStarted(view) && count(j.pods, func(p *pod) bool { return p.mayWait(view) || p.succeeded }) < slices.Min(j.minimum.during(view)):
 		return "is for a gang that lacks members"
 	case !e.reclaim && j.priority <= victim.job.priority:
 		return "is by a priority that is not higher"
-	case !e.reclaim && j.fewestMembers(view) >= slices.Max(j.minimum.during(view)):
-		return "is by priority, for a member above its gang's minimum"
+	case j.fewestMembers(view) >= slices.Max(j.minimum.during(view)) && victim.job.gang && victim.job.priority >= j.priority && victim.breaksGang(view):
+		return "breaks a gang of no lower priority, for a member above the minimum"
 	}
 	var fault string
 	for _, t := range w.trees.during(view) {
@@ -83,14 +83,19 @@ func (p *pod) fellWith(victim *pod, view span) bool {
 	return p.eviction != nil && p.eviction.preemptor == victim.eviction.preemptor && p.eviction.at >= view.from
 }
 
+// breaksGang reports whether too few of a victim's gang stay.
+func (p *pod) breaksGang(view span) bool {
+	staying := p.job.mostMembers(view, func(other *pod) bool { return !other.fellWith(p, view) || other.eviction.at > p.eviction.at })
+	return staying < slices.Min(p.job.minimum.during(view))
+}
+
 // splitsGang reports whether too few of a victim's gang stay, and yet some do.
 func (w judge) splitsGang(victim *pod, view span) bool {
 	j, deadline := victim.job, victim.eviction.at
 	if w.failures > 0 {
 		deadline = w.now()
 	}
-	staying := j.mostMembers(view, func(p *pod) bool { return !p.fellWith(victim, view) || p.eviction.at > victim.eviction.at })
-	return staying < slices.Min(j.minimum.during(view)) &&
+	return victim.breaksGang(view) &&
 		slices.ContainsFunc(j.pods, func(p *pod) bool { return p.bound < view.from && min(p.leaving, p.ended) > deadline })
 }
 
@@ -180,6 +185,9 @@ func (c contest) breaksReclaim(own, other []*queue) string {
 	plan := span{c.view.from, c.view.to + c.evictionDelay()}
 	staying := filter(c.pods, func(p *pod) bool { return p.surelyRuns(plan) })
 	asked := j.gpus * max(1, slices.Min(j.minimum.during(c.view))-j.mostMembers(c.view, anyPod))
+	if j.mayHaveStarted(c.view) {
+		asked = j.gpus
+	}
 	for _, level := range own {
 		whole := level.accounts(c.on)[0]
 		if used, _ := c.tree.leastUse(whole, staying, c.view); whole.guaranteed != none && used+asked > whole.guaranteed {

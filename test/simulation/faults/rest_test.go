@@ -12,8 +12,14 @@ import (
 	"muster.dev/muster/pkg/sandbox/with"
 )
 
-// need is how many of a job's waiting pods must start together.
-func (j *job) need() int { return max(1, j.minimum.latest()-count(j.pods, (*pod).counts)) }
+// need is how many of a job's waiting pods must start together. A gang that runs needs only those that exist.
+func (j *job) need() int {
+	lacks := j.minimum.latest() - count(j.pods, (*pod).counts)
+	if slices.ContainsFunc(j.pods, (*pod).runs) {
+		lacks = min(lacks, count(j.pods, (*pod).waits))
+	}
+	return max(1, lacks)
+}
 
 func (j *job) complete() bool { return count(j.pods, (*pod).waits) >= j.need() }
 
