@@ -53,7 +53,8 @@ func (s *Scheduler) Attach(sched *adapter.KubeScheduler, options Options) error 
 
 	gauges := &gauges{cluster: s.cluster, quotas: s.ledger.Quotas, gpus: first.Evictions.GPUResources}
 	s.status = status.NewWriter(s.ctx, status.Options{Client: client, Dynamic: options.Dynamic, Lister: pods, Traffic: s.traffic, Shortage: options.QuotaShortage,
-		ObjectOptions: status.ObjectOptions{Logger: s.logger(), Inbox: s.inbox, Ledger: s.ledger, Waiting: s.queue.Workloads(), Ours: s.profiles.ours, OnQueues: gauges.publishQueues}})
+		AllowanceOptions: status.AllowanceOptions{Holds: s.holds.Book, Nodes: s.cluster.Objects, TurnsDue: s.queue.TurnsDue},
+		ObjectOptions:    status.ObjectOptions{Logger: s.logger(), Inbox: s.inbox, Ledger: s.ledger, Waiting: s.queue.Workloads(), Ours: s.profiles.ours, OnQueues: gauges.publishQueues}})
 	s.WhileLeading(s.status.Run)
 	s.binder = binder.New(binder.Options{Logger: s.logger(), Ledger: s.ledger, Pods: s.pods, Status: s.status.Pods, Client: client, Lister: pods, Traffic: s.traffic,
 		Forget: func(pod *v1.Pod) error { return s.adapter.Forget(pod) }})

@@ -81,6 +81,7 @@ func (l *loop) sync() error {
 	}
 	l.status.Objects.Flush()
 	l.queue.Release()
+	l.status.Allowance.Flush()
 	return nil
 }
 
@@ -100,6 +101,7 @@ func (l *loop) settle() {
 	l.holds.keepForRetries(l.binder.TakeFailedBinds())
 	if changes.Charged || changes.Refunded {
 		l.queue.WakeOnQuota(changes.Refunded)
+		l.status.Allowance.NoteUse()
 	}
 	if l.recount.due {
 		l.recount.run()
@@ -166,6 +168,7 @@ func (l *loop) lead() {
 		l.holds.adoptNominations(entry)
 	}
 	l.status.Objects.NoteAll()
+	l.status.Allowance.AwaitFirstTurns()
 
 	l.gauges.publishGPUs()
 	l.every(gaugeInterval, l.gauges.publishGPUs)

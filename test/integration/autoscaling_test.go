@@ -1,8 +1,11 @@
 package integration
 
 import (
+	"fmt"
 	"maps"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -11,6 +14,8 @@ import (
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"muster.dev/muster/apis/v1alpha1"
+	"muster.dev/muster/pkg/cli/why"
+	"muster.dev/muster/pkg/sandbox"
 	"muster.dev/muster/pkg/sandbox/with"
 	"muster.dev/muster/test/harness"
 )
@@ -69,4 +74,95 @@ func TestCleanupLetsKeptNodesGo(t *testing.T) {
 	c.Stop()
 	plugin{t, c.Sandbox.AdminKubeconfig}.shows("cleanup --yes", "Node hot annotations for autoscalers removed", "Node hot overload taint removed")
 	assert.Equal(t, map[string]map[string]string{"hot": {doNotDisrupt: "true"}}, nodeAnnotations(t, c))
+}
+
+func TestWhyAPodBeyondTheLimitCallsForNoNode(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	p := plugin{t, c.Sandbox.AdminKubeconfig}
+	c.Node("plain")
+	c.Queue("team", with.Limit(24))
+	c.Start()
+	c.Group("elastic", 2)
+	c.Pods("elastic", 4, with.GPUs(8), with.Gang("elastic"), with.Queue("team"))
+	c.Pod("late", with.GPUs(8), with.Queue("team"))
+	c.Says("elastic-2", v1.PodReasonUnschedulable)
+	c.Says("elastic-3", v1alpha1.ReasonWaitingForQueue)
+	c.Says("late", v1alpha1.ReasonWaitingForQueue, "earmarked for work that waits for nodes")
+	p.waitsFor("late", why.QueueLimit, "8 more nvidia.com/gpu of quota in team")
+	p.shows("why late", "24 is earmarked", "gang default/elastic")
+	p.shows("why gang/elastic", "no room for 1 member above the minimum")
+}
+
+// callsForNodes waits until just these waiting pods say Unschedulable, and all the others wait for quota.
+func callsForNodes(c *harness.Cluster, names ...string) {
+	c.Until(fmt.Sprint("only ", names, " call for nodes"), func() bool {
+		calling := 0
+		for _, pod := range c.Sandbox.Waiting("") {
+			want := v1alpha1.ReasonWaitingForQueue
+			if slices.Contains(names, pod.Name) {
+				want = v1.PodReasonUnschedulable
+				calling++
+			}
+			if sandbox.Condition(pod, v1.PodScheduled).Reason != want {
+				return false
+			}
+		}
+		return calling == len(names)
+	})
+}
+
+func TestAutoscalersSeeOnlyWhatLimitsAdmit(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	c.Node("plain")
+	org := c.Queue("org", with.Limit(24))
+	c.Queue("serving", with.Parent("org"))
+	c.Queue("batch", with.Parent("org"), with.Limit(16))
+	c.Start()
+	c.Group("serve", 2)
+	for _, role := range []string{"decode", "prefill"} {
+		c.Pods(role, 2, with.GPUs(8), with.Gang("serve"), with.Queue("serving"), with.Label(v1alpha1.RoleLabel, role), with.Label(v1alpha1.RoleMinMemberLabel, "1"))
+	}
+	callsForNodes(c, "decode-0", "decode-1", "prefill-0")
+	for _, name := range []string{"a", "b", "c"} {
+		c.Pod(name, with.GPUs(8), with.Queue("batch"))
+	}
+	callsForNodes(c, "a", "decode-0", "prefill-0")
+
+	c.Quiet(time.Second)
+	podWrites := func() (count int) {
+		for _, write := range c.Writes() {
+			if write.Resource == "pods/status" {
+				count++
+			}
+		}
+		return count
+	}
+	before := podWrites()
+	require.Positive(t, before)
+	c.Restart()
+	c.Ready()
+	c.Quiet(time.Second)
+	assert.Equal(t, before, podWrites(), "a restart changes no answer")
+
+	c.Patch(org, `{"spec": {"limit": {"nvidia.com/gpu": 64}}}`)
+	callsForNodes(c, "a", "b", "decode-0", "decode-1", "prefill-0", "prefill-1")
+	c.Nodes("bought", 6, with.GPUs(8))
+	callsForNodes(c)
+	c.Says("c", "queue \"batch\" is short")
+	assert.Len(t, c.Placed(""), 6, "every node that was called for is used")
+}
+
+func TestWhyAGangWhoseOldestMemberIsBeyondTheLimit(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	c.Node("plain")
+	c.Queue("team", with.Limit(8))
+	c.Group("mixed", 2)
+	c.Pod("big", with.GPUs(8), with.Gang("mixed"), with.Queue("team"))
+	c.Pods("small", 2, with.GPUs(4), with.Gang("mixed"), with.Queue("team"))
+	c.Start()
+	callsForNodes(c, "small-0", "small-1")
+	plugin{t, c.Sandbox.AdminKubeconfig}.waitsFor("gang/mixed", why.NoSuitableNode, "nvidia.com/gpu")
 }

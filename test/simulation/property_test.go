@@ -54,13 +54,15 @@ func play(t *testing.T, w *world, reserving bool) {
 		simulation.Pass(30 * time.Minute) // each gang in turn reserves, and lets go
 	}
 	w.logf("at rest")
-	evicted, running := w.Pods.Evicted(), w.running()
+	evicted, running, calling := w.Pods.Evicted(), w.running(), w.calling()
 	simulation.Pass(sweep)
 	require.Empty(t, w.Pods.Evicted()[len(evicted):], "evictions go on")
 	w.checkGangsAreWhole()
 	if !reserving {
 		require.Equal(t, running, w.running(), "work started with no event, so it had missed its wake-up")
 		w.checkUse()
+		w.checkCallsForNodes()
+		assert.Equal(t, calling, w.calling(), "other pods call for nodes, with no event")
 	}
 
 	for _, j := range w.jobs {

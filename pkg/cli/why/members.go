@@ -45,8 +45,8 @@ func (e *Explainer) Workload(workload *ledger.Workload) *Answer {
 	a := e.waitingSince(tally.Created)
 	said, condition := &diagnosis.Diagnosis{}, v1.PodCondition{}
 	if waiter != nil {
-		first := waiter.Waiting[0].Object
-		said, condition = diagnosis.Of(first), snapshot.Condition(first, v1.PodScheduled)
+		pod := representative(waiter)
+		said, condition = diagnosis.Of(pod), snapshot.Condition(pod, v1.PodScheduled)
 	}
 	if e.addMembers(a, workload, said) && e.addQueue(a, waiter, said) {
 		e.addRoom(a, waiter, said)

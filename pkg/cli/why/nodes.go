@@ -27,6 +27,7 @@ func (e *Explainer) addRoom(a *Answer, waiter *snapshot.Waiter, said *diagnosis.
 	}
 	outcome := e.Try(waiter, false)
 	e.addQuota(a, waiter, outcome.Overdrafts, said)
+	addMembersBeyondLimit(a, waiter, said)
 	e.addLine(a, waiter, said)
 	switch counted := e.Sees(snapshot.Nodes) && e.Sees(snapshot.OtherPods); {
 	case !counted:

@@ -86,7 +86,9 @@ func (e *Explainer) addQuota(a *Answer, waiter *snapshot.Waiter, overdrafts []fi
 		}
 	case said.Cause == diagnosis.QueueLimit:
 		// A reservation, or a flavor of nodes that are hidden, shows only in the scheduler's numbers.
-		addSaidLimit(a, said)
+		if !e.addEarmarks(a, said) {
+			addSaidLimit(a, said)
+		}
 	default:
 		var uses []string
 		for _, name := range waiter.SortKey.Ask.Names() {

@@ -78,9 +78,11 @@ type Shortfall struct {
 	Resource v1.ResourceName `json:"resource"`
 	Asked    int64           `json:"asked"`
 	// Used includes Held.
-	Used  int64 `json:"used"`
-	Held  int64 `json:"held,omitempty"`
-	Limit int64 `json:"limit"`
+	Used int64 `json:"used"`
+	Held int64 `json:"held,omitempty"`
+	// Earmarked is what other work that lacks only nodes will use once they come. It keeps nothing from starting.
+	Earmarked int64 `json:"earmarked,omitempty"`
+	Limit     int64 `json:"limit"`
 }
 
 // Nodes says why the first member without a node found none.
@@ -151,4 +153,4 @@ func ShortfallsOf(limits []quota.Shortfall) []Shortfall {
 }
 
 // Missing is how much more quota the work needs.
-func (s Shortfall) Missing() int64 { return s.Asked + s.Used - s.Limit }
+func (s Shortfall) Missing() int64 { return s.Asked + s.Used + s.Earmarked - s.Limit }

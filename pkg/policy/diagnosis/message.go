@@ -125,5 +125,8 @@ func (s Shortfall) String() string {
 	if s.Held > 0 {
 		used += fmt.Sprintf(" (%s of it held for waiting work)", format(s.Held))
 	}
+	if s.Earmarked > 0 {
+		used += fmt.Sprintf(" and %s earmarked for work that waits for nodes", format(s.Earmarked))
+	}
 	return fmt.Sprintf("%s is short of %s: asked %s, used %s, limit %s", s.Account(), s.Resource, format(s.Asked), used, format(s.Limit))
 }

@@ -56,7 +56,7 @@ func (d *Diagnosis) Identity() string {
 	}
 	for i := range steady.Shortfalls {
 		short := &steady.Shortfalls[i]
-		short.Asked, short.Used, short.Held = 0, 0, 0
+		short.Asked, short.Used, short.Held, short.Earmarked = 0, 0, 0, 0
 	}
 	return encode(stored{Diagnosis: steady})
 }

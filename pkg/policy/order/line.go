@@ -147,6 +147,9 @@ func (l *Line[T]) Next() (item T, ok bool) {
 	return best.item, true
 }
 
+// HasReady reports whether Next has an item.
+func (l *Line[T]) HasReady() bool { return len(l.tournament.heads) > 0 }
+
 // First returns the first in a queue's line, ready or not.
 func (l *Line[T]) First(queue string) (item T, ok bool) {
 	if own := l.lanes[queue]; own != nil && own.all.Len() > 0 {

@@ -136,6 +136,9 @@ func (q *Queue) wakeAll(entries []*Entry, event string) {
 	}
 }
 
+// TurnsDue reports whether any entry is ready, or will be when the rest ends.
+func (q *Queue) TurnsDue() bool { return q.line.HasReady() || q.woken.entries.Len() > 0 }
+
 // Release makes ready the entries whose wait has ended. Call it before Next, once the ledger is settled.
 func (q *Queue) Release() {
 	q.unblock()

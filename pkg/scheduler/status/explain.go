@@ -30,6 +30,8 @@ type QuotaShortage func(namespace string, request v1.ResourceList) string
 type Explainer struct {
 	pods    *Pods
 	objects *Objects
+	// allowance tells the members that lack nodes in a queue with limits.
+	allowance *Allowance
 	// shortage may be nil.
 	shortage QuotaShortage
 	// told has the identity of the diagnosis that all of a workload's waiting members have.
@@ -45,18 +47,22 @@ type arrivals struct {
 }
 
 // NewExplainer returns an explainer that has told nobody anything.
-func NewExplainer(pods *Pods, objects *Objects, shortage QuotaShortage) *Explainer {
-	return &Explainer{pods: pods, objects: objects, shortage: shortage, told: map[*ledger.Workload]string{}, arrivals: map[*ledger.Workload]*arrivals{}}
+func NewExplainer(pods *Pods, objects *Objects, allowance *Allowance, shortage QuotaShortage) *Explainer {
+	return &Explainer{pods: pods, objects: objects, allowance: allowance, shortage: shortage,
+		told: map[*ledger.Workload]string{}, arrivals: map[*ledger.Workload]*arrivals{}}
 }
 
 // Explain tells a workload's waiting members why. Those that its hold, which may be nil, has evicted for are nominated.
 func (e *Explainer) Explain(w *hooks.QueuedWorkload, d *diagnosis.Diagnosis, held *hold.Hold) {
-	nominations := map[*ledger.Pod]string{}
+	nominations, rationed := map[*ledger.Pod]string{}, e.allowance.claim(w, d)
 	if held != nil && held.Kind == hold.Preemption {
 		delete(e.told, w.Workload)
 		for _, spot := range held.Spots {
 			nominations[spot.Pod] = spot.Node
 		}
+	} else if rationed {
+		delete(e.told, w.Workload)
+		return
 	} else {
 		identity := d.Identity()
 		if e.told[w.Workload] == identity {
@@ -67,7 +73,7 @@ func (e *Explainer) Explain(w *hooks.QueuedWorkload, d *diagnosis.Diagnosis, hel
 	waiting := NewWaiting(d)
 	e.objects.noteWaiting(w.Key, waiting)
 	for _, pod := range w.Waiting {
-		if pod.Stage == gang.Waiting {
+		if pod.Stage == gang.Waiting && (!rationed || nominations[pod] != "") {
 			waiting.Nominated = nominations[pod]
 			e.pods.Set(pod.Object, waiting)
 		}
@@ -78,6 +84,7 @@ func (e *Explainer) Explain(w *hooks.QueuedWorkload, d *diagnosis.Diagnosis, hel
 // back while a gang's members are still coming, and returns when to call again, or the zero time.
 func (e *Explainer) ExplainRefusal(w *hooks.QueuedWorkload, d *diagnosis.Diagnosis) (again time.Time) {
 	now := time.Now()
+	e.allowance.withdraw(w.Workload)
 	if !w.Tally.Complete() {
 		if due := e.untilMembersPause(w, now); !due.IsZero() {
 			return due
@@ -113,6 +120,7 @@ func (e *Explainer) untilMembersPause(w *hooks.QueuedWorkload, now time.Time) ti
 // NoteChange says that a workload may have new members, which have been told nothing.
 func (e *Explainer) NoteChange(workload *ledger.Workload) {
 	delete(e.told, workload)
+	e.allowance.noteChange(workload)
 	if workload.Tally.Complete() {
 		delete(e.arrivals, workload)
 	}
@@ -120,6 +128,7 @@ func (e *Explainer) NoteChange(workload *ledger.Workload) {
 
 // Forget drops a workload that no longer waits.
 func (e *Explainer) Forget(workload *ledger.Workload) {
+	e.allowance.withdraw(workload)
 	delete(e.told, workload)
 	delete(e.arrivals, workload)
 }

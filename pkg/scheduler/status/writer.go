@@ -14,6 +14,7 @@ import (
 // Options are what a writer needs. Their Patcher is left for NewWriter to make.
 type Options struct {
 	ObjectOptions
+	AllowanceOptions
 	Client   kubernetes.Interface
 	Dynamic  dynamic.Interface
 	Lister   corelisters.PodLister
@@ -24,9 +25,10 @@ type Options struct {
 // Writer is all the parts of this package, joined.
 type Writer struct {
 	*Explainer
-	Events  *Events
-	Pods    *Pods
-	Objects *Objects
+	Events    *Events
+	Pods      *Pods
+	Objects   *Objects
+	Allowance *Allowance
 
 	warned map[*ledger.Workload]warned
 }
@@ -36,7 +38,9 @@ func NewWriter(ctx context.Context, options Options) *Writer {
 	options.Patcher = NewPatcher(ctx, options.Dynamic, options.Traffic)
 	events := NewEvents(options.Client, options.Traffic)
 	pods, objects := NewPods(ctx, options.Client, options.Lister, events, options.Traffic), NewObjects(options.ObjectOptions)
-	return &Writer{Explainer: NewExplainer(pods, objects, options.Shortage), Events: events, Pods: pods, Objects: objects, warned: map[*ledger.Workload]warned{}}
+	allowance := NewAllowance(options.AllowanceOptions, pods, objects)
+	return &Writer{Explainer: NewExplainer(pods, objects, allowance, options.Shortage), Events: events, Pods: pods, Objects: objects, Allowance: allowance,
+		warned: map[*ledger.Workload]warned{}}
 }
 
 // Run writes until ctx ends.

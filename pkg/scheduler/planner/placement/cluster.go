@@ -64,6 +64,15 @@ func NewCluster(snapshot fwk.MutableSnapshotSharedLister, quotas *quota.Tree) *C
 // Nodes returns every node. Do not change the slice.
 func (c *Cluster) Nodes() []*Node { return c.nodes }
 
+// Objects yields every node's object.
+func (c *Cluster) Objects(yield func(*v1.Node) bool) {
+	for _, node := range c.nodes {
+		if !yield(node.Info.Node()) {
+			return
+		}
+	}
+}
+
 // Node returns the node, or nil.
 func (c *Cluster) Node(name string) *Node { return c.byName[name] }
 
