@@ -21,17 +21,23 @@ spec:
     # A gang with its minimum on a label may have no PodGroup to admit.
     objectSelector:
       matchExpressions:
-      - {key: scheduling.x-k8s.io/pod-group, operator: Exists}
-      - {key: scheduling.x-k8s.io/pod-group, operator: NotIn, values: [""]}
       - {key: muster.dev/min-member, operator: DoesNotExist}
   matchConditions:
-  - name: a-controller-will-retry
-    expression: object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
+  - name: names-a-group
+    expression: >-
+      object.metadata.?labels[?'scheduling.x-k8s.io/pod-group'].orValue('') != '' ||
+      object.metadata.?annotations[?'scheduling.k8s.io/group-name'].hasValue() ||
+      object.metadata.?annotations[?'scheduling.volcano.sh/group-name'].hasValue()
   - name: muster-keeps-this-quota
     expression: params.metadata.?annotations[?'muster.dev/admitted-groups'].hasValue()
   variables:
   - name: group
-    expression: object.metadata.labels['scheduling.x-k8s.io/pod-group']
+    expression: object.metadata.?labels[?'scheduling.x-k8s.io/pod-group'].orValue('')
+  # Volcano's operators wait for their group's phase, and a bare pod has nobody to retry it.
+  - name: gated
+    expression: >-
+      variables.group != '' &&
+      object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))
   # Items are "name=uid" or "name". A list that would be too long is "*" and then "!name" for each group that waits.
   - name: list
     expression: "',' + params.metadata.annotations['muster.dev/admitted-groups'] + ','"
@@ -40,6 +46,21 @@ spec:
       variables.list.startsWith(',*,') ?
       !variables.list.contains(',!' + variables.group + ',') :
       variables.list.contains(',' + variables.group + '=') || variables.list.contains(',' + variables.group + ',')
+  # Items are "group:resource", for what is kept for another group, and "group:", which lets in the group's other pods.
+  - name: barred
+    expression: "',' + params.metadata.annotations[?'muster.dev/barred-requests'].orValue('') + ','"
+  - name: item
+    expression: >-
+      ',' + (variables.group != '' ? variables.group : 'volcano/' +
+      object.metadata.annotations[?'scheduling.k8s.io/group-name'].or(
+      object.metadata.annotations[?'scheduling.volcano.sh/group-name']).orValue('')) + ':'
+  - name: asksForBarred
+    expression: >-
+      variables.barred.contains(variables.item) && (
+      size(object.spec.?resourceClaims.orValue([])) > 0 && variables.barred.contains(variables.item + 'claims,') ||
+      ([dyn(object.spec)] + dyn(object.spec.containers) + dyn(object.spec.?initContainers.orValue([]))).exists(part,
+      part.?resources.?requests.orValue({}).exists(name,
+      variables.barred.contains(variables.item + name + ',') && string(part.resources.requests[name]) != '0')))
   # The rest is how a quota's scopes choose pods.
   - name: priorityClass
     expression: object.spec.?priorityClassName.orValue('')
@@ -67,11 +88,17 @@ spec:
         (variables.priorityClass != '' && variables.priorityClass in scope.values) == (scope.operator == 'In') :
         variables.inScope[?scope.scopeName].orValue(false) == (scope.operator == 'Exists'))
   validations:
-  - expression: variables.admitted || !variables.covered
+  - expression: >-
+      !variables.gated || variables.admitted || variables.barred.contains(variables.item + ',') || !variables.covered
     reason: Forbidden
     messageExpression: >-
       'PodGroup ' + variables.group + ' is not yet admitted to ResourceQuota ' + params.metadata.name +
       ': it waits for room, or does not exist. See: kubectl describe podgroups.scheduling.x-k8s.io ' + variables.group
+  - expression: "!variables.asksForBarred || !variables.covered"
+    reason: Forbidden
+    messageExpression: >-
+      'ResourceQuota ' + params.metadata.name + ' keeps what this pod asks for until another PodGroup has had its turn.' +
+      ' Groups take turns while the minResources of any leaves out what the quota limits'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

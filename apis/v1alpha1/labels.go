@@ -35,6 +35,8 @@ const (
 	DiagnosisAnnotation = "muster.dev/diagnosis"
 	// AdmittedGroupsAnnotation lists, on a ResourceQuota, the PodGroups that may create pods.
 	AdmittedGroupsAnnotation = "muster.dev/admitted-groups"
+	// BarredRequestsAnnotation lists, on a ResourceQuota, what the new pods of PodGroups may not ask for.
+	BarredRequestsAnnotation = "muster.dev/barred-requests"
 )
 
 // Reasons of a waiting pod's PodScheduled condition, beside Kubernetes' own

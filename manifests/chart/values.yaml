@@ -42,6 +42,9 @@ volcano:
   # Creates Volcano's root and default Queues where they are missing, as its
   # scheduler would have. Needs Volcano's CRDs.
   createQueues: false
+  # Lets muster patch every pod, to remove the scheduling gate that Volcano's
+  # SchedulingGatesQueueAdmission feature adds.
+  removeQueueGate: false
 
 # See doc/metrics.md.
 monitoring:

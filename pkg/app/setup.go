@@ -40,11 +40,11 @@ func setup(ctx context.Context, opts *options.Options, extra ...upstream.Option)
 	if err != nil {
 		return nil, nil, err
 	}
-	gate, err := quotagate.New(completed.Client, dynamicClient, completed.InformerFactory.Core().V1().Pods())
+	gate, err := quotagate.New(completed.Client, dynamicClient, completed.InformerFactory)
 	if err != nil {
 		return nil, nil, err
 	}
-	gate.OnVerdict = muster.SetAdmitted
+	gate.OnVerdict, gate.Queues = muster.SetAdmitted, muster.QueueRoom()
 	muster.WhileLeading(gate.Run)
 	// Taints must be cleaned up also where LoadAware is disabled in every profile.
 	if _, err := taint.Shared(muster.Host(), completed.Client.CoreV1().Nodes(), completed.InformerFactory.Core().V1().Nodes()); err != nil {

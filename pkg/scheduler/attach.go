@@ -21,6 +21,7 @@ import (
 	"muster.dev/muster/pkg/scheduler/preemptor"
 	"muster.dev/muster/pkg/scheduler/preemptor/evict"
 	"muster.dev/muster/pkg/scheduler/status"
+	"muster.dev/muster/pkg/scheduler/ungate"
 	"muster.dev/muster/pkg/scheduler/wake"
 )
 
@@ -56,6 +57,10 @@ func (s *Scheduler) Attach(sched *adapter.KubeScheduler, options Options) error 
 		AllowanceOptions: status.AllowanceOptions{Holds: s.holds.Book, Nodes: s.cluster.Objects, TurnsDue: s.queue.TurnsDue},
 		ObjectOptions:    status.ObjectOptions{Logger: s.logger(), Inbox: s.inbox, Ledger: s.ledger, Waiting: s.queue.Workloads(), Ours: s.profiles.ours, OnQueues: gauges.publishQueues}})
 	s.WhileLeading(s.status.Run)
+	s.queueRoom.Enforced = s.profiles.obeyQueues()
+	s.volcano = newVolcanoGroups(s, shared.SharedInformerFactory())
+	gates := &ungate.Remover{Client: client, Pods: shared.SharedInformerFactory().Core().V1().Pods(), Ours: s.profiles.ours, Recorder: s.status.Events.Recorder(first.Name)}
+	s.WhileLeading(gates.Run)
 	s.binder = binder.New(binder.Options{Logger: s.logger(), Ledger: s.ledger, Pods: s.pods, Status: s.status.Pods, Client: client, Lister: pods, Traffic: s.traffic,
 		Forget: func(pod *v1.Pod) error { return s.adapter.Forget(pod) }})
 	jobs := evict.NewJobs(options.Dynamic)

@@ -107,6 +107,7 @@ func (l *loop) settle() {
 		l.recount.run()
 	}
 	l.status.Objects.NoteChanges(changes)
+	l.queueRoom.Update(changes)
 }
 
 // standBy keeps the ledger warm, and writes nothing, until this process leads.

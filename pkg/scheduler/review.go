@@ -53,6 +53,9 @@ func (s *Scheduler) awaitsMembers(entry *pending.Entry) bool {
 // admit reports whether a workload may enter the line. If not, it tells the members why.
 func (s *Scheduler) admit(entry *pending.Entry) bool {
 	refusal := entry.Refusal()
+	if refusal == nil {
+		refusal = s.volcano.refusal(entry)
+	}
 	if refusal == nil && s.planner.TooManyShapes(entry.Waiting) {
 		refusal = entry.Diagnosis(diagnosis.InvalidGang, fmt.Sprintf("its members differ in more than %d ways in what they ask of a node", gang.MaxShapes))
 	}

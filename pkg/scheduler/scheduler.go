@@ -32,6 +32,7 @@ import (
 	"muster.dev/muster/pkg/scheduler/planner"
 	"muster.dev/muster/pkg/scheduler/planner/placement"
 	"muster.dev/muster/pkg/scheduler/preemptor"
+	"muster.dev/muster/pkg/scheduler/quotagate/queueroom"
 	"muster.dev/muster/pkg/scheduler/status"
 	"muster.dev/muster/pkg/scheduler/traffic"
 )
@@ -57,6 +58,8 @@ type Scheduler struct {
 	preemptor *preemptor.Preemptor
 	status    *status.Writer
 	traffic   *traffic.Traffic
+	queueRoom *queueroom.Room
+	volcano   *volcanoGroups
 }
 
 // Options are the parts of the configuration that the scheduler obeys, and what it needs beside kube-scheduler's clients.
@@ -78,7 +81,7 @@ func New(ctx context.Context) (*Scheduler, context.Context) {
 	metrics.Register()
 	own, stop := context.WithCancel(ctx)
 	s := &Scheduler{ctx: own, inbox: inbox.New(own), ledger: ledger.New(), traffic: traffic.New()}
-	s.host = newHost(s, stop)
+	s.host, s.queueRoom = newHost(s, stop), queueroom.New(s.inbox, s.ledger)
 	return s, hooks.NewContext(ctx, s.host)
 }
 
@@ -97,6 +100,9 @@ func (s *Scheduler) WhileLeading(run func(context.Context)) {
 func (s *Scheduler) SetAdmitted(key gang.Key, uid types.UID, admitted *bool) {
 	s.inbox.Post(func() { s.status.Objects.SetAdmitted(key, uid, admitted) })
 }
+
+// QueueRoom tells the ResourceQuota gate which groups' queues are full.
+func (s *Scheduler) QueueRoom() *queueroom.Room { return s.queueRoom }
 
 func (s *Scheduler) logger() klog.Logger { return klog.FromContext(s.ctx) }
 
@@ -131,4 +137,13 @@ func (p profiles) anyDryRun() bool {
 		}
 	}
 	return false
+}
+
+func (p profiles) obeyQueues() bool {
+	for _, profile := range p {
+		if profile.Queues == nil {
+			return false
+		}
+	}
+	return true
 }

@@ -103,6 +103,11 @@ func (s *sources) followKind(custom dynamic.Interface, kind *dialect.Kind) {
 	inbox := s.events.s.inbox
 	settled := watch.Optional[unstructured.Unstructured]{
 		Client: custom, Resource: kind.Resource, Without: kind.Without,
+		Unavailable: func(unavailable bool) {
+			if kind == dialect.VolcanoPodGroups {
+				s.events.s.volcano.setUnavailable(unavailable)
+			}
+		},
 		Set: func(content *unstructured.Unstructured, initial bool) {
 			object := kind.Read(content)
 			inbox.Post(func() { s.events.objectSet(object, initial) })

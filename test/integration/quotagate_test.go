@@ -47,7 +47,7 @@ func (c *gatedCluster) startGate() {
 	require.NoError(c.t, err)
 	client := kubernetes.NewForConfigOrDie(config)
 	informers := scheduler.NewInformerFactory(client, 0, nil)
-	c.gate, err = quotagate.New(client, dynamic.NewForConfigOrDie(config), informers.Core().V1().Pods())
+	c.gate, err = quotagate.New(client, dynamic.NewForConfigOrDie(config), informers)
 	require.NoError(c.t, err)
 	ctx, cancel := context.WithCancel(c.t.Context())
 	informers.Start(ctx.Done())

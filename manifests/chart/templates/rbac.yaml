@@ -17,6 +17,11 @@ rules:
 {{ toYaml $object.rules }}
 {{- end }}
 {{- end }}
+{{- if .Values.volcano.removeQueueGate }}
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [patch]
+{{- end }}
 {{- /* The cluster keeps its two roles right for its version and its feature gates. */}}
 {{- range $suffix, $role := dict "extras" (printf "%s:extras" $name) "scheduler" "system:kube-scheduler" "volumes" "system:volume-scheduler" }}
 ---

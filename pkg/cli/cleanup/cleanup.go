@@ -87,7 +87,7 @@ func (r *Report) findPolicies(ctx context.Context) error {
 func (r *Report) findAnnotations(ctx context.Context) error {
 	core := r.clients.Kube.CoreV1()
 	quotas, err := snapshot.List[v1.ResourceQuota](ctx, core.ResourceQuotas(metav1.NamespaceAll).List, metav1.ListOptions{})
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:null}}}`, v1alpha1.AdmittedGroupsAnnotation)
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:null,%q:null}}}`, v1alpha1.AdmittedGroupsAnnotation, v1alpha1.BarredRequestsAnnotation)
 	for _, quota := range quotas {
 		if metav1.HasAnnotation(quota.ObjectMeta, v1alpha1.AdmittedGroupsAnnotation) {
 			r.Items = append(r.Items, Item{Kind: "ResourceQuota", Name: klog.KObj(quota).String(), Mark: "admitted groups", remove: func(ctx context.Context) error {

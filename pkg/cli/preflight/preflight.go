@@ -14,6 +14,8 @@ import (
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
 	"muster.dev/muster/pkg/cluster/dialect"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/policy/gang"
 )
 
 // Level is how much a finding matters.
@@ -103,6 +105,11 @@ func (r *Report) checkObjects(s *snapshot.Snapshot) {
 		for _, field := range object.Ignored {
 			note(Warn, "muster ignores "+field)
 		}
+		if object.Queue != nil {
+			for asked, limit := range object.Queue.Uncountable {
+				note(Warn, fmt.Sprintf("would start nothing that asks for %s: muster cannot count %s", asked, limit))
+			}
+		}
 		if object.Group != nil {
 			if object.Group.Problem != "" && !object.Finished {
 				note(Fail, "would never start: "+object.Group.Problem)
@@ -114,6 +121,10 @@ func (r *Report) checkObjects(s *snapshot.Snapshot) {
 		}
 	}
 	for workload := range s.Ledger.Workloads() {
+		if slices.ContainsFunc(workload.At(gang.Gated), func(pod *ledger.Pod) bool { return dialect.HasVolcanoQueueGate(pod.Object) }) {
+			key := remark{Warn, "would keep the scheduling gate " + dialect.VolcanoQueueGate + ", unless muster may patch pods: see the chart's volcano.removeQueueGate"}
+			subjects[key] = append(subjects[key], workload.String())
+		}
 		waiter, problem := s.Waiter(workload), workload.Tally.Problem
 		if waiter == nil || workload.Group != nil && workload.Group.Problem != "" {
 			continue
@@ -128,6 +139,11 @@ func (r *Report) checkObjects(s *snapshot.Snapshot) {
 	for _, kind := range dialect.Kinds {
 		if counts[kind] > 0 {
 			r.add(OK, "Objects", "muster reads %s of %s", term.Count(counts[kind], kind.Kind), kind.Resource.Group)
+		}
+	}
+	for queue := range s.Ledger.Quotas.Queues() {
+		if queue.Implied {
+			r.add(Warn, "Objects", "Volcano's Queue %s does not exist. muster does without it, but Volcano's webhook refuses Jobs in it: set the chart's volcano.createQueues", queue.Name)
 		}
 	}
 	start := len(r.Findings)

@@ -31,6 +31,7 @@ const (
 	NotAdmitted    Cause = "NotAdmitted"
 	Gated          Cause = "Gated"
 	InvalidGang    Cause = "InvalidGang"
+	GroupPending   Cause = "GroupPending"
 	MembersMissing Cause = "MembersMissing"
 	QueueRefuses   Cause = "QueueRefuses"
 	QueueLimit     Cause = "QueueLimit"
@@ -55,6 +56,7 @@ var summaries = map[Cause]string{
 	NotAdmitted:    "not yet admitted to a ResourceQuota",
 	Gated:          "a scheduling gate is closed",
 	InvalidGang:    "the gang is not defined properly",
+	GroupPending:   "it has no PodGroup yet",
 	MembersMissing: "members are missing",
 	QueueRefuses:   "its queue refuses it",
 	QueueLimit:     "a queue is at its limit",

@@ -15,6 +15,7 @@ import (
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
+	"muster.dev/muster/pkg/cluster/dialect"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/policy/gang"
@@ -79,6 +80,9 @@ func (e *Explainer) addMembers(a *Answer, workload *ledger.Workload, said *diagn
 	present := tally.Present()
 	blind := workload.Key.HasGroup() && workload.Group == nil && !e.Sees(snapshot.Groups)
 	switch {
+	case said.Cause == diagnosis.GroupPending && !workload.IsGang():
+		a.block(GroupPending, "Gang", "%s", said.Detail)
+		a.remedy("Volcano's controller runs, or the annotation %s is removed", dialect.VolcanoMinMember)
 	case blind && said.Reason() == v1alpha1.ReasonWaitingForGang:
 		a.block(MembersMissing, "Gang", "%s has %s, and its PodGroup is hidden", workload.Key.Name, term.Count(present, "member"))
 		a.remedy("the members or the PodGroup that the scheduler says are missing")
@@ -159,6 +163,12 @@ func addGates(a *Answer, pod *v1.Pod) {
 		gates = append(gates, gate.Name)
 	}
 	a.block(Gated, "Gates", "pod %s has spec.schedulingGates, so no scheduler looks at it", pod.Name)
+	if dialect.HasVolcanoQueueGate(pod) {
+		a.remedy("muster's right to patch pods (the chart's volcano.removeQueueGate), or pods without the annotation %s", dialect.VolcanoQueueGate)
+		if gates = slices.DeleteFunc(gates, func(gate string) bool { return gate == dialect.VolcanoQueueGate }); len(gates) == 0 {
+			return
+		}
+	}
 	a.remedy("whoever set the gate %s must remove it", term.List(gates))
 }
 
@@ -175,12 +185,21 @@ func (e *Explainer) addMissing(a *Answer, namespace string, present, wanted int,
 		refusal = cmp.Or(reason, event.Message)
 	}
 	switch exceeded := exceededQuota.FindStringSubmatch(refusal); {
+	case turn != nil && turn.Action == "YieldToOtherQueues":
+		a.block(NotAdmitted, "Pods", "%d of %d pods may not be created yet. %s", missing, wanted, turn.Message)
+		a.remedy("room in the group's queue, or a priority class on the group that can preempt there")
+	case turn != nil && turn.Action == "TakeTurns":
+		a.block(NotAdmitted, "Pods", "%d of %d pods may not be created yet. %s", missing, wanted, turn.Message)
+		a.remedy("its turn and room in the ResourceQuota; groups whose minResources name all that the quota limits take no turns")
 	case turn != nil && turn.Reason == "WaitingForResourceQuota":
 		a.block(NotAdmitted, "Pods", "%d of %d pods may not be created yet. %s", missing, wanted, turn.Message)
 		a.remedy("a larger ResourceQuota in %s, or the end of a gang that it has admitted", namespace)
 	case exceeded != nil:
 		a.block(PodsRefused, "Pods", "%d of %d pods were never created: the ResourceQuota refused them (%s)", missing, wanted, refusal)
 		a.remedy("room in ResourceQuota %s for %s of %s; Pending pods use it up too", exceeded[1], term.Count(missing, "more pod"), exceeded[2])
+	case strings.Contains(refusal, "has had its turn"):
+		a.block(NotAdmitted, "Pods", "%d of %d pods were refused: %s", missing, wanted, refusal)
+		a.remedy("the other group's start, and room in the ResourceQuota; their controller tries again")
 	case turn != nil && strings.Contains(refusal, "not yet admitted"):
 		a.block(MembersMissing, "Pods", "%d of %d pods do not exist yet; their group has now been admitted to its ResourceQuota", missing, wanted)
 		a.remedy("nothing; their controller tries again, a Job's within a minute")

@@ -28,6 +28,8 @@ func (e *Explainer) addQueue(a *Answer, waiter *snapshot.Waiter, said *diagnosis
 	switch {
 	case waiter.Split:
 		a.remedy("the same label %s on all members", v1alpha1.QueueLabel)
+	case waiter.Uncountable:
+		a.remedy("an administrator takes that resource out of the queue's capability, or the label %s names another queue", v1alpha1.QueueLabel)
 	case queue == nil:
 		a.remedy("create queue %s, or name another in the label %s", waiter.Queue, v1alpha1.QueueLabel)
 	case queue.Problem != nil:

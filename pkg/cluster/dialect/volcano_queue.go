@@ -2,6 +2,8 @@ package dialect
 
 import (
 	"encoding/json"
+	"maps"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -9,6 +11,14 @@ import (
 
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/quota"
+)
+
+const (
+	// volcanoDefault is the queue that Volcano's scheduler makes when it starts.
+	volcanoDefault = "default"
+	// A capability may limit one capacity of a class's devices, as in "memory.deviceclass/gpu.example.com".
+	volcanoCapacityMark = "." + quota.DeviceClassPrefix
+	volcanoVGPUs        = "volcano.sh/vgpu-number"
 )
 
 type volcanoQueueSpec struct {
@@ -47,7 +57,13 @@ var VolcanoQueues = &Kind{
 	queueName: ownName, origin: func(cache.ObjectName) string { return volcanoScheduler },
 	read: reader(readVolcanoQueue),
 	status: writer(func(_ volcanoQueueStatus, view *View) volcanoQueueStatus {
-		return volcanoQueueStatus{Allocated: running(view.Queue).List()}
+		// Volcano always writes CPU and memory. Its webhook reads the pods, to keep a queue in use from being deleted or made a parent.
+		total, allocated := view.Queue.Total, amount.Amounts{}
+		maps.Copy(allocated, running(view.Queue))
+		for _, name := range []v1.ResourceName{v1.ResourceCPU, v1.ResourceMemory, v1.ResourcePods} {
+			allocated[name] = total.Used[name] - total.Held[name]
+		}
+		return volcanoQueueStatus{Allocated: allocated.List()}
 	}),
 }
 
@@ -57,6 +73,8 @@ func readVolcanoQueue(object *Object, spec *volcanoQueueSpec, status *volcanoQue
 	for name, value := range amount.FromList(spec.Guarantee.Resource) {
 		queue.Guaranteed[name] = max(queue.Guaranteed[name], value)
 	}
+	readVolcanoLimits(object)
+	queue.Implies = volcanoDefault
 	queue.Weight, queue.Reclaimable, queue.Strict = int64(spec.Weight), ptr.Deref(spec.Reclaimable, true), spec.DequeueStrategy == "fifo"
 	if spec.Parent != volcanoRoot {
 		queue.Parent = spec.Parent
@@ -78,4 +96,35 @@ func readVolcanoQueue(object *Object, spec *volcanoQueueSpec, status *volcanoQue
 	if spec.Priority != 0 {
 		object.Ignored = append(object.Ignored, "spec.priority")
 	}
+}
+
+// readVolcanoLimits gives the names in a queue's quota the meaning that they have to Volcano.
+func readVolcanoLimits(object *Object) {
+	queue := object.Queue
+	cannotCount := func(asked, limit v1.ResourceName) {
+		if queue.Uncountable == nil {
+			queue.Uncountable = map[v1.ResourceName]v1.ResourceName{}
+		}
+		queue.Uncountable[asked] = limit
+		delete(queue.Limit, limit)
+	}
+	if object.Name == volcanoRoot && len(queue.Limit) > 0 {
+		object.Ignored = append(object.Ignored, "the capability of root, as a limit on other queues")
+	}
+	for _, name := range queue.Limit.Names() {
+		_, class, ofCapacity := strings.Cut(string(name), volcanoCapacityMark)
+		switch {
+		case ofCapacity:
+			cannotCount(v1.ResourceName(quota.DeviceClassPrefix+class), name)
+		case name == "volcano.sh/vgpu-memory" || name == "volcano.sh/vgpu-cores":
+			// Volcano charges these for each device, as its own allocation on the node turns out.
+			cannotCount(volcanoVGPUs, name)
+		case queue.Limit[name] == 0 && (name == v1.ResourceCPU || name == v1.ResourceMemory || strings.HasPrefix(string(name), quota.DeviceClassPrefix)):
+			delete(queue.Limit, name)
+		}
+	}
+	// Volcano reads these, and reclaims nothing by them.
+	maps.DeleteFunc(queue.Guaranteed, func(name v1.ResourceName, _ int64) bool {
+		return strings.HasPrefix(string(name), quota.DeviceClassPrefix) || strings.Contains(string(name), volcanoCapacityMark)
+	})
 }

@@ -25,45 +25,54 @@ type Admission struct {
 	Refusal string
 	// Split means that the refusal is for members that name different queues.
 	Split bool
+	// Uncountable means that the refusal is for a resource whose limit cannot be counted.
+	Uncountable bool
 	// Unknown means that the namespace has not been seen yet, so nothing can be said.
 	Unknown bool
 }
 
 // Admit finds the queue of a workload's waiting members. A gang is in one queue.
 func (l *Ledger) Admit(workload *Workload) Admission {
-	namespace, known := l.namespaces[workload.Key.Namespace]
-	if !known {
+	if _, known := l.namespaces[workload.Key.Namespace]; !known {
 		return Admission{Unknown: true}
 	}
-	var least, greatest string
+	var least, greatest, implied string
 	for pod := range workload.Pods {
-		if name := l.ownQueue(pod); name != "" && (pod.Stage == gang.Waiting || pod.Stage == gang.Gated) {
+		if pod.Stage != gang.Waiting && pod.Stage != gang.Gated {
+			continue
+		}
+		named, optional := gang.QueueOf(pod.Object, l.groups.of(pod))
+		if name := declaredQueue(l.Quotas, named, optional); name != "" {
 			least, greatest = min(cmp.Or(least, name), name), max(greatest, name)
 		}
+		implied = cmp.Or(implied, impliedQueue(l.Quotas, named, optional))
 	}
-	admission := Admission{Queue: cmp.Or(least, l.namespaceQueue(workload.Key.Namespace))}
-	switch queue := l.Quotas.Queue(admission.Queue); {
-	case admission.Queue == "":
-	case least != greatest:
+	admission := Admission{Queue: cmp.Or(least, l.namespaceQueue(workload.Key.Namespace), implied)}
+	if least != greatest {
 		admission.Split = true
 		admission.Refusal = fmt.Sprintf("the members name both queue %q and queue %q, but a gang is in one queue", least, greatest)
-	case queue == nil:
-		admission.Refusal = fmt.Sprintf("queue %q does not exist", admission.Queue)
-	case queue.Problem != nil:
-		admission.Refusal = queue.Problem.Message
-	case !queue.Admits(namespace):
-		admission.Refusal = fmt.Sprintf("queue %q does not admit namespace %q: see its namespaceSelector", queue.Name, workload.Key.Namespace)
+		return admission
+	}
+	admission.Refusal = l.refusal(admission.Queue, workload.Key.Namespace)
+	if admission.Queue != "" && admission.Refusal == "" {
+		admission.Refusal = l.Devices.uncountable(l.Quotas.Queue(admission.Queue), workload)
+		admission.Uncountable = admission.Refusal != ""
 	}
 	return admission
 }
 
-// ownQueue is the queue that the pod or its group names.
-func (l *Ledger) ownQueue(pod *Pod) string {
-	name, optional := gang.QueueOf(pod.Object, l.groups.of(pod))
-	if optional && l.Quotas.Queue(name) == nil {
-		return ""
+// refusal says why a namespace may not use a queue, or returns "".
+func (l *Ledger) refusal(name, namespace string) string {
+	switch queue := l.Quotas.Queue(name); {
+	case name == "":
+	case queue == nil:
+		return fmt.Sprintf("queue %q does not exist", name)
+	case queue.Problem != nil:
+		return queue.Problem.Message
+	case !queue.Admits(l.namespaces[namespace]):
+		return fmt.Sprintf("queue %q does not admit namespace %q: see its namespaceSelector", name, namespace)
 	}
-	return name
+	return ""
 }
 
 // namespaceQueue is the queue that a namespace's label names, or else the one that is the namespace's own.
@@ -86,7 +95,12 @@ func (l *Ledger) queueOf(pod *Pod) string {
 		}
 	}
 	if pod.named == "" {
-		pod.named = cmp.Or(l.ownQueue(pod), l.namespaceQueue(pod.Object.Namespace))
+		name, optional := gang.QueueOf(pod.Object, l.groups.of(pod))
+		pod.named = cmp.Or(declaredQueue(l.Quotas, name, optional), l.namespaceQueue(pod.Object.Namespace))
+		// This does not stick, because the namespace's queue may only be late.
+		if implied := impliedQueue(l.Quotas, name, optional); pod.named == "" && implied != "" {
+			return implied
+		}
 	}
 	if queue := l.Quotas.Queue(pod.named); queue != nil && !pod.recorded && !queue.Admits(namespace) {
 		return l.namespaceQueue(pod.Object.Namespace)

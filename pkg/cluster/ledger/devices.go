@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -24,6 +25,8 @@ type Devices struct {
 
 	configured, declared map[string]v1.ResourceName
 	claims               map[types.NamespacedName]*claim
+	// byClass has the classes that some queue limits by name. Their devices are charged under that name too.
+	byClass sets.Set[string]
 }
 
 type claim struct {
@@ -61,6 +64,25 @@ func (d *Devices) SetClass(class string, resource v1.ResourceName) {
 		delete(d.declared, class)
 	}
 	d.changes.Rules = true
+	for _, claim := range d.claims {
+		d.chargeClaim(claim)
+	}
+}
+
+// followQueues finds the classes that the settled queues limit by name.
+func (d *Devices) followQueues() {
+	classes := sets.New[string]()
+	for queue := range d.quotas.Queues() {
+		for _, name := range slices.AppendSeq(queue.Limit.Names(), maps.Keys(queue.Uncountable)) {
+			if class, found := strings.CutPrefix(string(name), quota.DeviceClassPrefix); found {
+				classes.Insert(class)
+			}
+		}
+	}
+	if classes.Equal(d.byClass) {
+		return
+	}
+	d.byClass = classes
 	for _, claim := range d.claims {
 		d.chargeClaim(claim)
 	}
@@ -159,7 +181,10 @@ func (d *Devices) chargeClaims(pod *Pod) {
 }
 
 func (d *Devices) chargeClaim(claim *claim) {
-	claim.amounts = d.count(claim)
+	claim.amounts = countDevices(claim, d.resourceOf)
+	if d.byClass.Len() > 0 {
+		maps.Copy(claim.amounts, countDevices(claim, d.classNameOf))
+	}
 	var charge *quota.Charge
 	if payer := slices.IndexFunc(claim.users, func(user *Pod) bool { return user.charge != nil }); payer >= 0 && len(claim.amounts) > 0 {
 		own := claim.users[payer].charge
@@ -171,8 +196,8 @@ func (d *Devices) chargeClaim(claim *claim) {
 	}
 }
 
-// count returns the devices that a claim was allocated or, before that, the fewest that it can be.
-func (d *Devices) count(claim *claim) amount.Amounts {
+// countDevices returns the devices that a claim was allocated or, before that, the fewest that it can be.
+func countDevices(claim *claim, resourceOf func(class string) v1.ResourceName) amount.Amounts {
 	if claim.object == nil {
 		return nil
 	}
@@ -185,10 +210,10 @@ func (d *Devices) count(claim *claim) amount.Amounts {
 		}
 		options := map[string]option{}
 		if exact := request.Exactly; exact != nil && !ptr.Deref(exact.AdminAccess, false) {
-			options[request.Name] = option{d.resourceOf(exact.DeviceClassName), max(1, exact.Count)}
+			options[request.Name] = option{resourceOf(exact.DeviceClassName), max(1, exact.Count)}
 		}
 		for _, alternative := range request.FirstAvailable {
-			options[request.Name+"/"+alternative.Name] = option{d.resourceOf(alternative.DeviceClassName), max(1, alternative.Count)}
+			options[request.Name+"/"+alternative.Name] = option{resourceOf(alternative.DeviceClassName), max(1, alternative.Count)}
 		}
 		if allocation != nil {
 			for _, result := range allocation.Devices.Results {
@@ -207,4 +232,11 @@ func (d *Devices) count(claim *claim) amount.Amounts {
 
 func (d *Devices) resourceOf(class string) v1.ResourceName {
 	return cmp.Or(d.declared[class], d.configured[class])
+}
+
+func (d *Devices) classNameOf(class string) v1.ResourceName {
+	if !d.byClass.Has(class) {
+		return ""
+	}
+	return v1.ResourceName(quota.DeviceClassPrefix + class)
 }

@@ -95,6 +95,7 @@ func New() *Ledger {
 func (l *Ledger) Settle() Changes {
 	l.changes.Rules = l.Quotas.Settle() || l.changes.Rules
 	if l.changes.Rules {
+		l.Devices.followQueues()
 		for _, pod := range l.pods {
 			if pod.Node != "" && !pod.recorded {
 				l.unsettled.Insert(pod)

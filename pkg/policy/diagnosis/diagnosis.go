@@ -21,6 +21,8 @@ const (
 	MembersMissing Cause = "MembersMissing"
 	// InvalidGang means that a label or the group object is wrong, as Detail says.
 	InvalidGang Cause = "InvalidGang"
+	// GroupPending means that a controller has yet to put the pod into its group, as Detail says.
+	GroupPending Cause = "GroupPending"
 	// QueueRefuses means that the work may not use its queue, as Detail says.
 	QueueRefuses Cause = "QueueRefuses"
 	// QueueLimit means that more nodes would not help, because of the Shortfalls.
@@ -126,7 +128,7 @@ func (d *Diagnosis) Reason() string {
 	switch d.Cause {
 	case "":
 		return ""
-	case MembersMissing, InvalidGang, PlanningTimedOut:
+	case MembersMissing, InvalidGang, GroupPending, PlanningTimedOut:
 		return v1alpha1.ReasonWaitingForGang
 	case QueueRefuses, QueueLimit, StrictOrder:
 		return v1alpha1.ReasonWaitingForQueue

@@ -3,6 +3,7 @@ package quota
 import (
 	"fmt"
 
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
@@ -24,6 +25,11 @@ type Spec struct {
 	Flavors     []Flavor
 	// Namespaces says who may use the queue. Nil means anyone.
 	Namespaces labels.Selector
+	// Uncountable has the resources that it starts no work for, each with the limit on it that cannot be counted.
+	Uncountable map[v1.ResourceName]v1.ResourceName
+	// Implies, if not empty, names a queue with no quota that exists beside this one unless it is declared. Implied marks that one.
+	Implies string
+	Implied bool
 	// Invalid, if not empty, says why the queue can start nothing.
 	Invalid string
 }
@@ -51,6 +57,9 @@ func (f *Flavor) matches(nodeLabels map[string]string) bool {
 
 // NamespaceQueue names the queue that an ElasticQuota makes of its namespace. No label can name it.
 func NamespaceQueue(namespace string) string { return "elasticquota/" + namespace }
+
+// DeviceClassPrefix starts the name under which a queue may limit the devices of one DRA class.
+const DeviceClassPrefix = "deviceclass/"
 
 // FromQueue reads muster's own Queue.
 func FromQueue(queue *v1alpha1.Queue) Spec {

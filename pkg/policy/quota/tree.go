@@ -119,6 +119,12 @@ func (t *Tree) Settle() bool {
 		}
 		t.queues[spec.Name] = queue
 	}
+	for _, spec := range t.specs {
+		if spec.Implies != "" && t.queues[spec.Implies] == nil {
+			queue := &Queue{Spec: Spec{Name: spec.Implies, Weight: 1, Reclaimable: true, Implied: true}}
+			queue.Total, t.queues[queue.Name] = newAccount(queue, "", Quota{}), queue
+		}
+	}
 	children := map[*Queue][]*Queue{}
 	for _, queue := range t.queues {
 		t.link(queue)

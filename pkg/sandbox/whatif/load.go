@@ -141,6 +141,7 @@ func (l *loader) put(ctx context.Context, i item) error {
 		unstructured.RemoveNestedField(i.Object.Object, "metadata", field)
 	}
 	unstructured.RemoveNestedField(i.Object.Object, "metadata", "annotations", v1alpha1.AdmittedGroupsAnnotation)
+	unstructured.RemoveNestedField(i.Object.Object, "metadata", "annotations", v1alpha1.BarredRequestsAnnotation)
 	if i.is("Pod") && i.text("spec", "priorityClassName") == "" {
 		if _, has, _ := unstructured.NestedInt64(i.Object.Object, "spec", "priority"); has {
 			pod := &v1.Pod{} // Create makes the class that admission asks for

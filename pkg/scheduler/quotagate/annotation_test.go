@@ -43,6 +43,16 @@ func TestEncode(t *testing.T) {
 	assert.Equal(t, fmt.Sprint("!out", len(items)-2), items[len(items)-1], "half a name would refuse another group")
 }
 
+func TestEncodeBarred(t *testing.T) {
+	const gpus, class = "requests.nvidia.com/gpu", "gpu.deviceclass.resource.k8s.io/devices"
+	groups := []group{{Group: admit.Group{Name: "a", UID: "a"}}, {Group: admit.Group{Name: "b", UID: "b"}}}
+	assert.Nil(t, encodeBarred(groups, nil, nil, nil))
+	verdicts := map[types.UID]admit.Verdict{"a": admit.Admitted, "b": admit.Paused}
+	barred := map[types.UID][]v1.ResourceName{"a": {"limits.cpu", "requests.cpu", class}, "b": {gpus}}
+	assert.Equal(t, new("a:claims,a:cpu,a:"+class+",b:nvidia.com/gpu,b:"), encodeBarred(groups, verdicts, barred, []v1.ResourceName{class}))
+	assert.Equal(t, "a=a", encode(groups, verdicts), "a policy that reads no bars must refuse a paused group")
+}
+
 func TestRecall(t *testing.T) {
 	quota := func(name, list string) *v1.ResourceQuota {
 		return &v1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{v1alpha1.AdmittedGroupsAnnotation: list}}}

@@ -14,8 +14,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
-	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
@@ -37,27 +38,42 @@ const (
 type Gate struct {
 	// OnVerdict, if set before Run, learns whether a group may create its pods, and nil once it is gone.
 	OnVerdict func(key gang.Key, uid types.UID, admitted *bool)
+	// Queues, if set before Run, says which groups' queues are full.
+	Queues Queues
 
 	client        kubernetes.Interface
 	dynamicClient dynamic.Interface
 	pods          cache.SharedIndexInformer
-	objects       *store
+	nodes         corelisters.NodeLister
+	nodesSynced   cache.DoneChecker
+	// claims is nil without DRA.
+	claims  *claims
+	objects *store
 
 	// states holds each namespace's *state, which only that namespace's worker uses.
 	states sync.Map
 	// verdicts holds each namespace's passedOn, likewise.
 	verdicts sync.Map
+	// followsQueues has the namespaces whose last decision depended on the queues.
+	followsQueues sync.Map
 }
 
-// New returns a gate that does nothing until Run. Call it before the informer starts.
-func New(client kubernetes.Interface, dynamicClient dynamic.Interface, pods coreinformers.PodInformer) (*Gate, error) {
-	informer := pods.Informer()
-	if _, found := informer.GetIndexer().GetIndexers()[cache.NamespaceIndex]; !found {
-		if err := informer.AddIndexers(cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}); err != nil {
+// New returns a gate that does nothing until Run. Call it before the informers start.
+func New(client kubernetes.Interface, dynamicClient dynamic.Interface, factory informers.SharedInformerFactory) (*Gate, error) {
+	pods, nodes := factory.Core().V1().Pods().Informer(), factory.Core().V1().Nodes()
+	if _, found := pods.GetIndexer().GetIndexers()[cache.NamespaceIndex]; !found {
+		if err := pods.AddIndexers(cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}); err != nil {
 			return nil, fmt.Errorf("indexing pods by namespace: %w", err)
 		}
 	}
-	return &Gate{client: client, dynamicClient: dynamicClient, pods: informer, objects: newStore()}, nil
+	claims, err := newClaims(factory)
+	if err != nil {
+		return nil, fmt.Errorf("counting DRA claims: %w", err)
+	}
+	return &Gate{
+		client: client, dynamicClient: dynamicClient, objects: newStore(),
+		pods: pods, nodes: nodes.Lister(), nodesSynced: nodes.Informer().HasSyncedChecker(), claims: claims,
+	}, nil
 }
 
 // Run admits groups until ctx ends. Only the leader may call it, and only once.
@@ -83,6 +99,16 @@ func (g *Gate) Run(ctx context.Context) {
 			logger.Error(err, "Could not stop watching pods")
 		}
 	}()
+	wakeAll := func() {
+		for _, namespace := range g.objects.namespaces() {
+			wake(namespace)
+		}
+	}
+	claimsSynced, err := g.claims.watch(wakeIfGated, wakeAll)
+	if err != nil {
+		logger.Error(err, "The ResourceQuota gate is off: DRA claims cannot be watched")
+		return
+	}
 	// A decision on part of the objects would end admissions that are still in use.
 	watches := []<-chan struct{}{g.watchQuotas(ctx, wake)}
 	for _, kind := range dialect.Kinds {
@@ -93,11 +119,12 @@ func (g *Gate) Run(ctx context.Context) {
 	for _, settled := range watches {
 		<-settled
 	}
-	if !cache.WaitFor(ctx, "", g.pods.HasSyncedChecker()) {
+	if !cache.WaitFor(ctx, "", append(claimsSynced, g.pods.HasSyncedChecker(), g.nodesSynced)...) {
 		return
 	}
 
 	var running sync.WaitGroup
+	running.Go(func() { g.followQueues(ctx, wake) })
 	for range workers {
 		running.Go(func() {
 			for g.serveNext(ctx, queue) {
@@ -149,21 +176,26 @@ func (g *Gate) watchQuotas(ctx context.Context, wake func(namespace string)) <-c
 	}.Start(ctx)
 }
 
-// podHandler passes on the namespace of each pod whose change may alter a decision.
-func podHandler(changed func(namespace string)) cache.ResourceEventHandler {
-	cameOrWent := func(object any) {
+// toNamespace makes a handler that passes on an object's namespace.
+func toNamespace(changed func(namespace string)) func(any) {
+	return func(object any) {
 		if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
 			changed(name.Namespace)
 		}
 	}
+}
+
+// podHandler passes on the namespace of each pod whose change may alter a decision.
+func podHandler(changed func(namespace string)) cache.ResourceEventHandler {
 	return cache.ResourceEventHandlerFuncs{
-		AddFunc:    cameOrWent,
-		DeleteFunc: cameOrWent,
+		AddFunc:    toNamespace(changed),
+		DeleteFunc: toNamespace(changed),
 		UpdateFunc: func(oldObject, newObject any) {
 			// A resize or a change of scope also changes the quota's status, which has its own event.
 			before, after := oldObject.(*v1.Pod), newObject.(*v1.Pod)
 			if before.UID != after.UID || before.Spec.NodeName != after.Spec.NodeName ||
-				!before.DeletionTimestamp.Equal(after.DeletionTimestamp) || groupOf(before) != groupOf(after) {
+				!before.DeletionTimestamp.Equal(after.DeletionTimestamp) || groupOf(before) != groupOf(after) ||
+				len(before.Status.ResourceClaimStatuses) != len(after.Status.ResourceClaimStatuses) {
 				changed(after.Namespace)
 			}
 		},

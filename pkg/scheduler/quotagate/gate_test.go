@@ -47,7 +47,7 @@ func TestTurnsPassWithTimeAlone(t *testing.T) {
 			return down.Load(), nil, errors.New("the API server is down")
 		})
 		factory := informers.NewSharedInformerFactory(client, 0)
-		gate, err := New(client, watched, factory.Core().V1().Pods())
+		gate, err := New(client, watched, factory)
 		require.NoError(t, err)
 		factory.Start(t.Context().Done())
 		go gate.Run(t.Context())

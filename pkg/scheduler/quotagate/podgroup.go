@@ -17,6 +17,8 @@ import (
 type group struct {
 	admit.Group
 	key gang.Key
+	// declared is the group as the scheduler reads it.
+	declared *gang.Group
 	// reference is what events about it regard.
 	reference v1.ObjectReference
 }
@@ -44,14 +46,15 @@ func (g *Gate) watchGroups(ctx context.Context, kind *dialect.Kind, wake func(na
 func groupFrom(object *dialect.Object) group {
 	result := group{
 		Group: admit.Group{UID: object.UID, Name: listedName(object.Group.Key), Created: object.CreationTimestamp.Time},
-		key:   object.Group.Key,
+		key:   object.Group.Key, declared: object.Group,
 		reference: v1.ObjectReference{
 			APIVersion: object.Kind.Resource.GroupVersion().String(), Kind: object.Kind.Kind,
 			Namespace: object.Namespace, Name: object.Name, UID: object.UID,
 		},
 	}
 	if object.Group.Minimum > 0 && len(object.QuotaNeed) > 0 {
-		result.Need = admit.Need(int32(object.Group.Minimum), object.QuotaNeed)
+		result.Need, result.Stated = admit.Need(int32(object.Group.Minimum), object.QuotaNeed), admit.Stated(object.QuotaNeed)
+		result.Minimum = object.Group.Minimum
 	}
 	switch {
 	case object.Finished:

@@ -3,6 +3,7 @@ package quotagate
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -59,7 +60,8 @@ func (s *store) setGroup(g group) bool {
 	defer s.mutex.Unlock()
 	known := s.groups[g.reference.Namespace][g.Name]
 	s.groups.set(cache.NewObjectName(g.reference.Namespace, g.Name), g)
-	return known.UID != g.UID || known.Outcome != g.Outcome || !quotav1.Equals(known.Need, g.Need)
+	return known.UID != g.UID || known.Outcome != g.Outcome || !quotav1.Equals(known.Need, g.Need) ||
+		!known.Stated.Equal(g.Stated) || !reflect.DeepEqual(known.declared, g.declared)
 }
 
 func (s *store) deleteGroup(name cache.ObjectName) {
@@ -73,6 +75,13 @@ func (s *store) isGated(namespace string) bool {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
 	return len(s.quotas[namespace]) > 0 && len(s.groups[namespace]) > 0
+}
+
+// namespaces returns those that have a quota.
+func (s *store) namespaces() []string {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	return slices.Collect(maps.Keys(s.quotas))
 }
 
 // quotasIn returns a namespace's quotas by name.

@@ -31,12 +31,13 @@ func (g *Gate) sync(ctx context.Context, namespace string) (time.Time, error) {
 	quotas := g.objects.quotasIn(namespace)
 	if len(quotas) == 0 {
 		g.states.Delete(namespace)
+		g.followsQueues.Delete(namespace)
 		g.passOn(namespace, g.objects.groupsIn(namespace), admit.Decision{})
 		return time.Time{}, nil
 	}
 	current := g.stateOf(namespace, quotas)
 	groups := g.objects.groupsIn(namespace)
-	decision, err := g.decide(namespace, quotas, groups, current.memory)
+	decision, err := g.decide(ctx, namespace, quotas, groups, current.memory)
 	if err != nil {
 		return time.Time{}, err
 	}
@@ -46,10 +47,14 @@ func (g *Gate) sync(ctx context.Context, namespace string) (time.Time, error) {
 	for _, quota := range quotas {
 		var list *string
 		// An empty list refuses a group's pods from the moment that the group is made.
-		if len(podLimits(quota.Spec.Hard)) > 0 {
+		hard, claimable := g.limits(quota)
+		if len(hard) > 0 {
 			list = new(encode(groups, decision.Verdicts[quota.Name]))
 		}
-		if err := g.annotate(ctx, quota, list); err != nil {
+		if err := g.annotate(ctx, quota, map[string]*string{
+			v1alpha1.AdmittedGroupsAnnotation: list,
+			v1alpha1.BarredRequestsAnnotation: encodeBarred(groups, decision.Verdicts[quota.Name], decision.Barred[quota.Name], claimable),
+		}); err != nil {
 			failures = append(failures, fmt.Errorf("annotating ResourceQuota %s: %w", quota.Name, err))
 			current.memory.Reinstate(quota.Name)
 		}
@@ -73,7 +78,7 @@ func (g *Gate) stateOf(namespace string, quotas []*v1.ResourceQuota) *state {
 	return fresh
 }
 
-func (g *Gate) decide(namespace string, quotas []*v1.ResourceQuota, groups []group, memory admit.Memory) (admit.Decision, error) {
+func (g *Gate) decide(ctx context.Context, namespace string, quotas []*v1.ResourceQuota, groups []group, memory admit.Memory) (admit.Decision, error) {
 	var pods []*v1.Pod
 	if slices.ContainsFunc(groups, func(g group) bool { return len(g.Need) > 0 && g.Outcome != admit.Finished }) {
 		var err error
@@ -81,17 +86,24 @@ func (g *Gate) decide(namespace string, quotas []*v1.ResourceQuota, groups []gro
 			return admit.Decision{}, err
 		}
 	}
-	countedQuotas, countedGroups, err := count(quotas, groups, pods, memory)
+	countedQuotas, countedGroups, err := g.count(namespace, quotas, groups, pods, memory)
 	if err != nil {
+		return admit.Decision{}, err
+	}
+	if err := g.askQueues(ctx, namespace, groups, countedGroups); err != nil {
 		return admit.Decision{}, err
 	}
 	return admit.Decide(time.Now(), countedQuotas, countedGroups, memory), nil
 }
 
-// annotate sets a quota's list, or removes it if list is nil.
-func (g *Gate) annotate(ctx context.Context, quota *v1.ResourceQuota, list *string) error {
-	present, found := quota.Annotations[v1alpha1.AdmittedGroupsAnnotation]
-	if list == nil && !found || list != nil && found && *list == present {
+// annotate sets a quota's lists in one write, and removes those that are nil.
+func (g *Gate) annotate(ctx context.Context, quota *v1.ResourceQuota, lists map[string]*string) error {
+	stale := false
+	for key, list := range lists {
+		present, found := quota.Annotations[key]
+		stale = stale || found != (list != nil) || found && *list != present
+	}
+	if !stale {
 		return nil
 	}
 	type metadata struct {
@@ -99,7 +111,7 @@ func (g *Gate) annotate(ctx context.Context, quota *v1.ResourceQuota, list *stri
 		Annotations map[string]*string `json:"annotations"`
 	}
 	patch, err := json.Marshal(map[string]metadata{
-		"metadata": {UID: quota.UID, Annotations: map[string]*string{v1alpha1.AdmittedGroupsAnnotation: list}},
+		"metadata": {UID: quota.UID, Annotations: lists},
 	})
 	if err != nil {
 		return err

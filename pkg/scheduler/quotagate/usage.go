@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	quotav1 "k8s.io/apiserver/pkg/quota/v1"
 	"k8s.io/kubernetes/pkg/quota/v1/evaluator/core"
 	"k8s.io/utils/clock"
@@ -15,9 +16,13 @@ import (
 // podEvaluator is the API server's own account of what a pod costs, and of which scopes cover it.
 var podEvaluator = core.NewPodEvaluator(nil, clock.RealClock{})
 
-// podLimits returns the part of a quota's hard limits that pods count against.
-func podLimits(hard v1.ResourceList) v1.ResourceList {
-	return quotav1.Mask(hard, podEvaluator.MatchingResources(quotav1.ResourceNames(hard)))
+// limits returns the part of a quota's hard limits that pods or claims count against, and the names of the latter.
+func (g *Gate) limits(quota *v1.ResourceQuota) (hard v1.ResourceList, claimable []v1.ResourceName) {
+	names := quotav1.ResourceNames(quota.Spec.Hard)
+	if len(scopesOf(quota)) == 0 { // no scope covers a claim
+		claimable = g.claims.matching(names)
+	}
+	return quotav1.Mask(quota.Spec.Hard, slices.Concat(podEvaluator.MatchingResources(names), claimable)), claimable
 }
 
 func scopesOf(quota *v1.ResourceQuota) []v1.ScopedResourceSelectorRequirement {
@@ -38,21 +43,30 @@ func covers(quota *v1.ResourceQuota, pod *v1.Pod) bool {
 	return err == nil && len(matching) == len(scopes)
 }
 
-// count returns the inputs of a decision: the quotas and groups with what their pods use.
-func count(quotas []*v1.ResourceQuota, groups []group, pods []*v1.Pod, memory admit.Memory) ([]admit.Quota, []admit.Group, error) {
+// count returns the inputs of a decision: the quotas and groups with what their pods and claims use.
+func (g *Gate) count(namespace string, quotas []*v1.ResourceQuota, groups []group, pods []*v1.Pod, memory admit.Memory) ([]admit.Quota, []admit.Group, error) {
+	claims, err := g.claims.usage(namespace)
+	if err != nil {
+		return nil, nil, err
+	}
 	countedQuotas := make([]admit.Quota, len(quotas))
 	for i, quota := range quotas {
-		countedQuotas[i] = admit.Quota{
-			Name: quota.Name, Scoped: len(scopesOf(quota)) > 0,
-			Hard: podLimits(quota.Spec.Hard), Counted: v1.ResourceList{}, Reported: quota.Status.Used,
+		counted := admit.Quota{Name: quota.Name, Scoped: len(scopesOf(quota)) > 0, Counted: v1.ResourceList{}, Reported: quota.Status.Used}
+		counted.Hard, counted.Claimable = g.limits(quota)
+		if !counted.Scoped {
+			addTo(counted.Counted, claims.total)
 		}
+		countedQuotas[i] = counted
 	}
 	countedGroups := make([]admit.Group, len(groups))
 	byName := make(map[string]*admit.Group, len(groups))
-	for i, g := range groups {
-		countedGroups[i] = g.Group
+	for i, each := range groups {
+		countedGroups[i] = each.Group
 		countedGroups[i].UsedIn = map[string]v1.ResourceList{}
-		byName[g.Name] = &countedGroups[i]
+		if err := g.claims.spellOut(&countedGroups[i]); err != nil {
+			return nil, nil, err
+		}
+		byName[each.Name] = &countedGroups[i]
 	}
 	for _, pod := range pods {
 		usage, err := podEvaluator.Usage(pod)
@@ -65,21 +79,58 @@ func count(quotas []*v1.ResourceQuota, groups []group, pods []*v1.Pod, memory ad
 		if owner != nil && leaving && len(memory[owner.UID].Admissions) == 0 {
 			owner = nil
 		}
+		withClaims := usage
 		if owner != nil {
-			owner.Used = addTo(owner.Used, usage)
+			claimed, complete := claims.take(pod, owner.UID)
+			withClaims = addTo(claimed, usage)
+			owner.Used, owner.Largest = addTo(owner.Used, withClaims), quotav1.Max(owner.Largest, withClaims)
 			owner.Started = owner.Started || pod.Spec.NodeName != "" && !leaving
+			if complete || leaving {
+				owner.Members++
+			} else {
+				owner.Unclaimed = true
+			}
 		}
 		for i, quota := range quotas {
 			if !covers(quota, pod) {
 				continue
 			}
 			addTo(countedQuotas[i].Counted, usage)
-			if owner != nil {
+			switch {
+			case owner == nil:
+			case countedQuotas[i].Scoped:
 				owner.UsedIn[quota.Name] = addTo(owner.UsedIn[quota.Name], usage)
+			default:
+				owner.UsedIn[quota.Name] = addTo(owner.UsedIn[quota.Name], withClaims)
 			}
 		}
 	}
+	if slices.ContainsFunc(countedGroups, func(each admit.Group) bool {
+		return !each.Started && each.Outcome != admit.Finished && each.Members < each.Minimum
+	}) {
+		for i := range countedQuotas {
+			countedQuotas[i].PerPod = g.largestNode(&countedQuotas[i])
+		}
+	}
 	return countedQuotas, countedGroups, nil
+}
+
+// largestNode returns the most that any node has of a quota's resources. Claims are not bound by that.
+func (g *Gate) largestNode(quota *admit.Quota) v1.ResourceList {
+	nodes, _ := g.nodes.List(labels.Everything()) // an informer's store cannot fail
+	largest := v1.ResourceList{}
+	for name := range quota.Hard {
+		if slices.Contains(quota.Claimable, name) {
+			continue
+		}
+		plain, _ := admit.PlainName(name)
+		for _, node := range nodes {
+			if has := node.Status.Allocatable[plain]; has.Cmp(largest[name]) > 0 {
+				largest[name] = has
+			}
+		}
+	}
+	return largest
 }
 
 // addTo adds in place, and makes the list if there is none.

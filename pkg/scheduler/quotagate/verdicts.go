@@ -22,7 +22,7 @@ func (g *Gate) passOn(namespace string, groups []group, decision admit.Decision)
 	for _, each := range groups {
 		admitted := true
 		for _, verdicts := range decision.Verdicts {
-			admitted = admitted && verdicts[each.UID] != admit.Waits
+			admitted = admitted && verdicts[each.UID].LetsIn()
 		}
 		if was, told := before[each.UID]; !told || was != admitted {
 			g.OnVerdict(each.key, each.UID, &admitted)

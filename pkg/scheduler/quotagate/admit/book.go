@@ -24,14 +24,14 @@ func newBook(q Quota) *book {
 	return &book{Quota: q, resources: slices.Sorted(maps.Keys(q.Hard)), used: quota.Max(q.Counted, q.Reported)}
 }
 
-// applies says whether the group asks for anything that the quota limits.
+// applies says whether the group may ask for anything that the quota limits.
 func (b *book) applies(e *entry) bool {
 	if e.Started && !e.hasPodsIn(b) {
 		return false
 	}
 	return slices.ContainsFunc(b.resources, func(name v1.ResourceName) bool {
 		need := e.Need[name]
-		return need.Sign() > 0
+		return need.Sign() > 0 || e.leavesOut(name)
 	})
 }
 
@@ -44,6 +44,12 @@ func (b *book) promise(e *entry) {
 	if b.neverFits(e) == nil {
 		b.promised = quota.Add(b.promised, e.missing)
 	}
+}
+
+// ample says that the group would leave half of the quota free, in each resource that it needs.
+func (b *book) ample(e *entry) bool {
+	taken := quota.Add(b.used, b.promised)
+	return b.lacks(e, quota.Add(taken, e.missing), taken) == nil
 }
 
 // neverFits returns what the group would lack with the quota to itself, or nil.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -23,42 +24,50 @@ func Decide(now time.Time, quotas []Quota, groups []Group, before Memory) Decisi
 	for _, b := range books {
 		keepPromises(now, b, line)
 	}
+	othersWait := false
 	for _, t := range line {
 		switch {
 		case t.next || t.settling():
+		case t.standsAside(now, othersWait):
+			if wanted := t.wanted(); len(wanted) > 0 {
+				t.shortfall = &Shortfall{Quota: wanted[0].Name, QueueFull: t.QueueFull.Why}
+			}
 		case t.guess:
 			guess(now, t.entry)
 		default:
 			wanted := t.wanted()
 			t.next = len(wanted) > 0 && enter(now, t.entry, wanted...) == next
 		}
+		othersWait = othersWait || !t.queueFull() && t.shortfall != nil && !t.shortfall.Never
 	}
+	takeTurns(now, entries)
 	return conclude(now, books, entries)
 }
 
-// turn is one of a group's two places in line.
-type turn struct {
+// spot is one of a group's two places in line.
+type spot struct {
 	*entry
 	since time.Time
 	guess bool
 }
 
-func lineUp(entries []*entry) []turn {
-	line := make([]turn, 0, 2*len(entries))
+// lineUp puts the groups whose queues are full last.
+func lineUp(entries []*entry) []spot {
+	line := make([]spot, 0, 2*len(entries))
 	for _, e := range entries {
 		line = append(line,
-			turn{entry: e, since: cmp.Or(e.Whole.Since, e.Created)},
-			turn{entry: e, since: cmp.Or(e.Guess.Since, e.Created), guess: true})
+			spot{entry: e, since: cmp.Or(e.Whole.Since, e.Created)},
+			spot{entry: e, since: cmp.Or(e.Guess.Since, e.Created), guess: true})
 	}
-	slices.SortStableFunc(line, func(a, b turn) int {
-		return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
+	slices.SortStableFunc(line, func(a, b spot) int {
+		return cmp.Or(trueFirst(!a.queueFull(), !b.queueFull()), a.since.Compare(b.since), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
 	})
 	return line
 }
 
 // keepPromises books the room of admitted groups. One that has no pods yet and
 // whose room is gone, to plain pods or a lowered quota, gets back in line.
-func keepPromises(now time.Time, b *book, line []turn) {
+func keepPromises(now time.Time, b *book, line []spot) {
 	for _, t := range line {
 		switch {
 		case t.guess || !t.holds(b):
@@ -120,7 +129,9 @@ const (
 // groups are in its way, they lose their turn and it gets in once that has settled.
 func enter(now time.Time, e *entry, books ...*book) attempt {
 	nobody := func(Admission) bool { return false }
-	overdue := func(a Admission) bool { return a.withdrawn() || a.idleFor(now, IdleTimeout) }
+	overdue := func(a Admission) bool {
+		return a.withdrawn() || a.idleFor(now, IdleTimeout) || a.queueFull && !e.queueFull()
+	}
 	for _, b := range books {
 		if shortfall := b.neverFits(e); shortfall != nil {
 			e.blame(shortfall)
@@ -155,6 +166,7 @@ func conclude(now time.Time, books []*book, entries []*entry) Decision {
 	decision := Decision{
 		Verdicts:   map[string]map[types.UID]Verdict{},
 		Shortfalls: map[types.UID]Shortfall{},
+		Barred:     map[string]map[types.UID][]v1.ResourceName{},
 		Memory:     Memory{},
 	}
 	for _, b := range books {
@@ -162,13 +174,17 @@ func conclude(now time.Time, books []*book, entries []*entry) Decision {
 		for _, e := range entries {
 			verdicts[e.UID] = e.verdict(b)
 		}
-		decision.Verdicts[b.Name] = verdicts
+		decision.Verdicts[b.Name], decision.Barred[b.Name] = verdicts, map[types.UID][]v1.ResourceName{}
 	}
 	for _, e := range entries {
 		if e.shortfall != nil {
 			decision.Shortfalls[e.UID] = *e.shortfall
 		}
-		if len(e.Admissions) > 0 || e.Guess.Lapses > 0 {
+		for _, barred := range e.barred {
+			byGroup := decision.Barred[barred.quota]
+			byGroup[e.UID] = append(byGroup[e.UID], barred.resource)
+		}
+		if len(e.Admissions) > 0 || e.Guess.Lapses > 0 || e.queueFull() {
 			decision.Memory[e.UID] = e.Record
 		}
 		for _, deadline := range e.deadlines() {

@@ -42,6 +42,8 @@ func (g Group) older() Group                { g.Created = g.Created.Add(-time.Mi
 func (g Group) started() Group              { g.Started = true; return g }
 func (g Group) ended(outcome Outcome) Group { g.Outcome = outcome; return g }
 
+func (g Group) queueIsFull() Group { g.QueueFull = &QueueFull{Why: "full"}; return g }
+
 func (g Group) using(count int, quotas ...string) Group {
 	g.Used, g.UsedIn = gpus(count), map[string]v1.ResourceList{}
 	for _, name := range quotas {
@@ -59,15 +61,15 @@ func admittedAgo(idle time.Duration, names ...types.UID) Memory {
 	return memory
 }
 
-// summary writes +a for an admitted group, -a for one that waits, and a for one that passes.
+// summary writes +a for an admitted group, -a for one that waits, ~a for one that is paused, and a for one that passes.
 func summary(decision Decision) string {
 	var quotas []string
 	for name, verdicts := range decision.Verdicts {
 		var groups []string
 		for uid, verdict := range verdicts {
-			groups = append(groups, map[Verdict]string{Admitted: "+", Waits: "-"}[verdict]+string(uid))
+			groups = append(groups, map[Verdict]string{Admitted: "+", Waits: "-", Paused: "~"}[verdict]+string(uid))
 		}
-		slices.SortFunc(groups, func(a, b string) int { return strings.Compare(strings.Trim(a, "+-"), strings.Trim(b, "+-")) })
+		slices.SortFunc(groups, func(a, b string) int { return strings.Compare(strings.Trim(a, "+-~"), strings.Trim(b, "+-~")) })
 		quotas = append(quotas, fmt.Sprintf("%s: %s", name, strings.Join(groups, " ")))
 	}
 	slices.Sort(quotas)
@@ -113,6 +115,12 @@ func TestDecide(t *testing.T) {
 		"only as many give way as needed": {quotas: one(8, 0), groups: []Group{gang("a", 2), gang("b", 6), gang("c", 4)}, memory: admittedAgo(IdleTimeout, "a", "b"), want: "q: +a -b -c", settled: "q: +a -b +c"},
 		"idle alone stays":                {quotas: one(4, 0), groups: []Group{a}, memory: admittedAgo(time.Hour, "a"), want: "q: +a"},
 		"idle stays if that helps nobody": {quotas: one(6, 2), groups: []Group{a, gang("b", 5)}, memory: admittedAgo(time.Hour, "a"), want: "q: +a -b"},
+		"a full queue goes last":          {quotas: one(4, 0), groups: []Group{a.queueIsFull(), b}, want: "q: -a +b"},
+		"a full queue leaves scarce room": {quotas: one(7, 0), groups: []Group{a.queueIsFull()}, want: "q: -a"},
+		"a full queue gets ample room":    {quotas: one(12, 0), groups: []Group{a.queueIsFull(), gang("b", 2), gang("c", 1).queueIsFull()}, want: "q: +a +b -c"},
+		"but none that another waits for": {quotas: one(12, 1), groups: []Group{a.queueIsFull(), gang("b", 12)}, want: "q: -a -b"},
+		"a full queue gives way at once":  {quotas: one(4, 0), groups: []Group{a.queueIsFull(), b}, memory: admittedAgo(0, "a"), want: "q: -a -b", settled: "q: -a +b"},
+		"its pods keep it in":             {quotas: one(4, 1), groups: []Group{a.queueIsFull().using(1, "q"), b}, memory: admittedAgo(0, "a"), want: "q: +a -b"},
 		"several quotas, all or none": {
 			quotas: []Quota{plain("q", 4, 0), plain("r", 5, 2)}, groups: []Group{a, gang("b", 3)}, want: "q: -a +b; r: -a +b"},
 		"a new quota that is too small": {
@@ -154,6 +162,17 @@ func TestAWithdrawalThatWasNotWrittenStartsOver(t *testing.T) {
 	memory := Decide(epoch, quotas, groups, admittedAgo(IdleTimeout, "a")).Memory
 	memory.Reinstate("q")
 	assert.Equal(t, "q: -a -b", summary(Decide(epoch.Add(time.Minute), quotas, groups, memory)))
+}
+
+func TestAGroupThatMayRunAfterAllStandsAsideOnlyForAWhile(t *testing.T) {
+	quotas, a := []Quota{plain("q", 4, 0)}, gang("a", 4).queueIsFull()
+	first := Decide(epoch, quotas, []Group{a}, nil)
+	assert.Equal(t, Shortfall{Quota: "q", QueueFull: "full"}, first.Shortfalls["a"])
+	assert.Equal(t, epoch.Add(DoubtTimeout), first.Next)
+	assert.Equal(t, "q: -a", summary(Decide(first.Next, quotas, []Group{a}, first.Memory)))
+	a.QueueFull.Unsure = true
+	assert.Equal(t, "q: +a", summary(Decide(first.Next, quotas, []Group{a}, first.Memory)))
+	assert.Equal(t, "q: -a +b", summary(Decide(first.Next, quotas, []Group{a, gang("b", 1)}, first.Memory)))
 }
 
 func TestShortfallsHaveTheNumbers(t *testing.T) {

@@ -21,17 +21,25 @@ type entry struct {
 	shortfall *Shortfall
 	// next means that this decision has set room aside for it in all its quotas.
 	next bool
+	// wasAdmitted means that the last decision, or the last leader, admitted it.
+	wasAdmitted bool
+	turnEnds    time.Time
+	barred      []pool
 }
 
 // newEntry carries over the admissions that have not ended by themselves.
 func newEntry(now time.Time, group Group, before Record, books []*book) *entry {
-	e := &entry{Group: group, Record: before}
+	e := &entry{Group: group, Record: before, wasAdmitted: len(before.Admissions) > 0}
 	if group.Started {
 		e.Record = Record{}
 	}
-	e.Admissions = map[string]Admission{}
+	e.Admissions, e.QueueFullSince = map[string]Admission{}, time.Time{}
 	if group.Outcome == Finished || len(group.Need) == 0 {
 		return e
+	}
+	// Pods that exist have their room already, and must be able to become a whole gang.
+	if group.QueueFull != nil && len(group.Used) == 0 {
+		e.QueueFullSince = cmp.Or(before.QueueFullSince, now)
 	}
 	e.missing = quota.SubtractWithNonNegativeResult(group.Need, group.Used)
 	for _, b := range books {
@@ -46,7 +54,7 @@ func newEntry(now time.Time, group Group, before Record, books []*book) *entry {
 			e.Admissions[b.Name] = Admission{}
 		case !admitted, admission.withdrawn() && now.Sub(admission.WithdrawnAt) >= SettleTime:
 		default:
-			admission.IdleSince = cmp.Or(admission.IdleSince, now)
+			admission.IdleSince, admission.queueFull = cmp.Or(admission.IdleSince, now), e.queueFull()
 			e.Admissions[b.Name] = admission
 		}
 	}
@@ -73,6 +81,18 @@ func (e *entry) givenUp(now time.Time) bool {
 		}
 	}
 	return true
+}
+
+func (e *entry) queueFull() bool { return !e.QueueFullSince.IsZero() }
+
+// standsAside says whether a group whose queue is full stays out of the line. Only its pods can show that
+// they may run after all, so it gets room that nobody waits for if that is ample, or after a while if there is doubt.
+func (e *entry) standsAside(now time.Time, othersWait bool) bool {
+	if !e.queueFull() {
+		return false
+	}
+	doubted := e.QueueFull.Unsure && now.Sub(e.QueueFullSince) >= DoubtTimeout
+	return othersWait || !doubted && slices.ContainsFunc(e.wanted(), func(b *book) bool { return !b.ample(e) })
 }
 
 func (e *entry) hasPodsIn(b *book) bool {
@@ -118,7 +138,7 @@ func (e *entry) withdraw(now time.Time, b *book) {
 
 // lapse withdraws an admission that the group did not use, and sends it down the line.
 func (e *entry) lapse(now time.Time, b *book) {
-	if !e.settling() {
+	if !e.settling() && !e.queueFull() {
 		e.Guess.setBack(now)
 		if len(e.wanted()) == 0 {
 			e.Whole.setBack(now)
@@ -139,16 +159,18 @@ func (e *entry) verdict(b *book) Verdict {
 	switch {
 	case !slices.Contains(e.books, b):
 		return Passes
-	case e.holds(b) && !e.Admissions[b.Name].withdrawn():
-		return Admitted
-	default:
+	case !e.holds(b) || e.Admissions[b.Name].withdrawn():
 		return Waits
+	case e.Turn.Paused:
+		return Paused
+	default:
+		return Admitted
 	}
 }
 
 // deadlines are the times at which the group's admissions may end.
 func (e *entry) deadlines() []time.Time {
-	var times []time.Time
+	times := []time.Time{e.turnEnds, e.Turn.PausedAt.Add(SettleTime), e.QueueFullSince.Add(DoubtTimeout)}
 	for _, admission := range e.Admissions {
 		if admission.withdrawn() {
 			times = append(times, admission.WithdrawnAt.Add(SettleTime))

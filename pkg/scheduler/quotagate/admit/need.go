@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 const (
@@ -34,12 +35,11 @@ func Need(pods int32, amounts v1.ResourceList) v1.ResourceList {
 		if amount.AsApproximateFloat64() > math.MaxInt64 {
 			amount = *resource.NewQuantity(math.MaxInt64, resource.DecimalSI)
 		}
-		plain, isLimit := strings.CutPrefix(strings.TrimPrefix(string(key), requestsPrefix), limitsPrefix)
-		name := v1.ResourceName(plain)
+		name, isLimit := PlainName(key)
 		switch {
 		case name == v1.ResourcePods || name == podObjects:
 			atLeast(amount, v1.ResourcePods, podObjects)
-		case isLimit && (name == v1.ResourceCPU || name == v1.ResourceMemory || name == v1.ResourceEphemeralStorage):
+		case isLimit && mayExceedRequest(name):
 			atLeast(amount, limitsPrefix+name)
 		case name == v1.ResourceCPU || name == v1.ResourceMemory:
 			// A quota on these limits makes pods set them, and no limit is below its request.
@@ -50,4 +50,27 @@ func Need(pods int32, amounts v1.ResourceList) v1.ResourceList {
 		}
 	}
 	return need
+}
+
+// Stated returns the names that Need is right for. A request says only the least that a limit can be.
+func Stated(amounts v1.ResourceList) sets.Set[v1.ResourceName] {
+	stated := sets.New(v1.ResourcePods, podObjects)
+	for key := range amounts {
+		if name, isLimit := PlainName(key); isLimit && mayExceedRequest(name) {
+			stated.Insert(limitsPrefix + name)
+		} else {
+			stated.Insert(name, requestsPrefix+name)
+		}
+	}
+	return stated
+}
+
+// PlainName returns a quota's resource as a container spells it, and whether the quota counts limits.
+func PlainName(key v1.ResourceName) (name v1.ResourceName, isLimit bool) {
+	plain, isLimit := strings.CutPrefix(strings.TrimPrefix(string(key), requestsPrefix), limitsPrefix)
+	return v1.ResourceName(plain), isLimit
+}
+
+func mayExceedRequest(name v1.ResourceName) bool {
+	return name == v1.ResourceCPU || name == v1.ResourceMemory || name == v1.ResourceEphemeralStorage
 }
