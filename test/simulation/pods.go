@@ -22,7 +22,9 @@ import (
 const (
 	// GracePeriod is that of every pod.
 	GracePeriod = 30 * time.Second
-	defaultExit = time.Second
+	// SavesAnnotation makes a pod exit with 0 when it is deleted, as one does that saves its work.
+	SavesAnnotation = "simulation.muster.dev/saves"
+	defaultExit     = time.Second
 )
 
 // Pods is the API server's pods, and their kubelets. Names are unique across
@@ -140,7 +142,7 @@ func (p *Pods) Remove(name string) {
 	}
 }
 
-// evict ends a pod as a kubelet does: it terminates, fails, and then goes. It needs the mutex.
+// evict ends a pod as a kubelet does: it terminates, exits, and then goes. It needs the mutex.
 func (p *Pods) evict(pod *v1.Pod) {
 	pod = pod.DeepCopy()
 	pod.DeletionTimestamp = new(metav1.NewTime(now().Add(GracePeriod)))
@@ -153,9 +155,13 @@ func (p *Pods) evict(pod *v1.Pod) {
 	if err != nil {
 		exit = defaultExit
 	}
+	phase := v1.PodFailed
+	if metav1.HasAnnotation(pod.ObjectMeta, SavesAnnotation) {
+		phase = v1.PodSucceeded
+	}
 	time.AfterFunc(exit, func() {
 		if current := p.Get(pod.Name); current != nil && current.UID == pod.UID {
-			p.Finish(pod.Name, v1.PodFailed)
+			p.Finish(pod.Name, phase)
 			p.Remove(pod.Name)
 		}
 		if p.OnGone != nil {

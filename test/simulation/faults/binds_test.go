@@ -100,10 +100,10 @@ func (w judge) breaksGang(p *pod, view span) string {
 	minimum := slices.Min(j.minimum.during(view))
 	// A gang that runs goes on with the members that exist.
 	if j.mayHaveStarted(span{view.from, sent - 1}) {
-		minimum = min(minimum, count(j.pods, func(p *pod) bool { return p.created < view.from && min(p.doomed, p.leaving, p.ended) > view.to }))
+		minimum = min(minimum, count(j.pods, func(p *pod) bool { return p.surelyExists(view) }))
 	}
 	if members := j.mostMembers(view, anyPod); members < minimum {
 		return fmt.Sprintf("starts %d members of a gang of %d", members, minimum)
 	}
-	return ""
+	return j.breaksRole(view)
 }

@@ -22,9 +22,9 @@ func (w judge) judgeEvictions() {
 	}
 }
 
-// fewestMembers is the least that the scheduler may have counted towards a gang's minimum.
-func (j *job) fewestMembers(view span) int {
-	return count(j.pods, func(p *pod) bool { return p.surelyRuns(view) || p.succeeded && p.ended < view.from })
+// fewestMembers is the least that the scheduler may have counted towards a gang's minimum, among the pods that match.
+func (j *job) fewestMembers(view span, matches func(*pod) bool) int {
+	return count(j.pods, func(p *pod) bool { return matches(p) && (p.surelyRuns(view) || p.succeeded && p.ended < view.from) })
 }
 
 func (w judge) breaksRules(victim *pod, view span) string {
@@ -33,7 +33,9 @@ func (w judge) breaksRules(victim *pod, view span) string {
 	case !victim.mayRun(view):
 		return "deletes a pod that is only waiting"
 	case w.splitsGang(victim, view):
-		return "leaves its gang running below the minimum"
+		return "leaves its gang running below its minimum or its role's"
+	case e.restarts():
+		return breaksRestart(victim, view)
 	case j == nil:
 		return breaksUndoing(victim, view)
 	case j == victim.job || j.neverPreempts:
@@ -47,7 +49,7 @@ func (w judge) breaksRules(victim *pod, view span) string {
 		return "is for a gang that lacks members"
 	case !e.reclaim && j.priority <= victim.job.priority:
 		return "is by a priority that is not higher"
-	case j.fewestMembers(view) >= slices.Max(j.minimum.during(view)) && victim.job.gang && victim.job.priority >= j.priority && victim.breaksGang(view):
+	case j.surelyWhole(view) && victim.job.gang && victim.job.priority >= j.priority && victim.breaksGang(view):
 		return "breaks a gang of no lower priority, for a member above the minimum"
 	}
 	var fault string
@@ -67,7 +69,7 @@ func breaksUndoing(victim *pod, view span) string {
 	switch {
 	case !strings.Contains(victim.eviction.message, "undone"):
 		return "names no preemptor"
-	case j.fewestMembers(span{view.from, min(view.to, victim.doomed-1)}) >= slices.Max(j.minimum.during(view)) && victim.doomed > view.from:
+	case j.surelyWhole(span{view.from, min(view.to, victim.doomed-1)}) && victim.doomed > view.from:
 		return "undoes a gang that has its minimum"
 	}
 	for _, first := range filter(j.pods, func(p *pod) bool { return p.mayRun(view) && p.bound <= view.to-partialGangTimeout }) {
@@ -83,10 +85,11 @@ func (p *pod) fellWith(victim *pod, view span) bool {
 	return p.eviction != nil && p.eviction.preemptor == victim.eviction.preemptor && p.eviction.at >= view.from
 }
 
-// breaksGang reports whether too few of a victim's gang stay.
+// breaksGang reports whether too few of a victim's gang stay, or of its role.
 func (p *pod) breaksGang(view span) bool {
-	staying := p.job.mostMembers(view, func(other *pod) bool { return !other.fellWith(p, view) || other.eviction.at > p.eviction.at })
-	return staying < slices.Min(p.job.minimum.during(view))
+	j, stays := p.job, func(other *pod) bool { return !other.fellWith(p, view) || other.eviction.at > p.eviction.at }
+	return j.mostMembers(view, stays) < slices.Min(j.minimum.during(view)) ||
+		p.inRole && j.mostMembers(view, func(other *pod) bool { return other.inRole && stays(other) }) < j.role.minimum
 }
 
 // splitsGang reports whether too few of a victim's gang stay, and yet some do.

@@ -92,6 +92,7 @@ func (w director) play() {
 		}
 		judge(w).judgeBinds()
 		judge(w).judgeEvictions()
+		judge(w).judgeJobs()
 		judge(w).judgeRest()
 	})
 

@@ -10,8 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cluster/dialect"
 	"muster.dev/muster/pkg/sandbox/with"
+	"muster.dev/muster/test/simulation"
 )
 
 // mostPods is more than a job needs unless it is evicted in a loop.
@@ -35,10 +37,15 @@ func (w director) addJob() {
 	j := w.randomJob()
 	j.size = pick(w.random, 1, 1, 2, 2, 3, 4)
 	j.gang, j.grouped = j.size > 1, w.oneIn(3) && j.size > 1
-	w.setMinimum(j, max(1, j.size-pick(w.random, 0, 0, 1)))
+	w.setMinimum(j, max(1, j.size-pick(w.random, 0, 0, 1, 2)))
+	j.controller = pick(w.random, unknownController, plainJob, plainJob, plainJob, strictJob)
+	j.restarts, j.saves = w.oneIn(4) && j.gang, w.oneIn(3)
+	w.drawRole(j)
 	w.constrain(j)
 	w.logf("%s: %d of %d x (%d GPUs %s, %d CPUs) %s, priority %d, queue %q, grouped=%t eager=%t neverPreempts=%t exit=%s",
 		j.name, j.minimum.latest(), j.size, j.gpus, j.model, j.cpus, j.constraint, j.priority, j.queue, j.grouped, j.eager, j.neverPreempts, j.exitAfter)
+	w.logf("  of a %q, role %+v, restarts=%t saves=%t", j.controller, j.role, j.restarts, j.saves)
+	w.report(j)
 	w.reconcile(j)
 }
 
@@ -56,14 +63,26 @@ func (w director) addForeignPod() {
 	j.minimum.set(w.now(), 1)
 	choose(w.world, filter(w.nodes, func(n *node) bool { return w.roomOn(n, j, (*pod).takesRoom) > 0 }), func(n *node) {
 		w.logf("%s: another scheduler binds (%d GPUs, %d CPUs) to %s, priority %d, queue %q", j.name, j.gpus, j.cpus, n.name, j.priority, j.queue)
-		p := w.addPod(j, with.OnNode(n.name), with.Scheduler("other"))
+		p := w.addPod(j, false, with.OnNode(n.name), with.Scheduler("other"))
 		p.node, p.bound = n, w.now()
 	})
 }
 
-func (w *world) addPod(j *job, options ...with.PodOption) *pod {
+// membership has the options that put a job's pod in its gang.
+func (j *job) membership() []with.PodOption {
+	switch {
+	case j.grouped:
+		return []with.PodOption{with.Gang(j.name)}
+	case j.gang:
+		return []with.PodOption{with.MinMember(j.minimum.latest())}
+	default:
+		return nil
+	}
+}
+
+func (w *world) addPod(j *job, inRole bool, options ...with.PodOption) *pod {
 	p := &pod{name: fmt.Sprintf("%s-%d", j.name, len(j.pods)), job: j, created: w.now(), bound: never, doomed: never, leaving: never, ended: never,
-		marked: map[string][]moment{}}
+		inRole: inRole, marked: map[string][]moment{}}
 	p.cpus.set(0, j.cpus)
 	j.pods, w.pods = append(j.pods, p), append(w.pods, p)
 	options = append(options, with.Owner("Job", j.name), with.GPUs(j.gpus), with.CPU(strconv.Itoa(j.cpus)), with.Priority(j.priority), with.ExitAfter(j.exitAfter))
@@ -72,24 +91,28 @@ func (w *world) addPod(j *job, options ...with.PodOption) *pod {
 			options = append(options, option)
 		}
 	}
-	add(j.grouped, with.Gang(j.name))
-	add(j.gang && !j.grouped, with.MinMember(j.minimum.latest()))
+	add(inRole, j.role.option())
+	add(j.controller != unknownController, with.Meta(tracking))
+	add(j.restarts, with.Annotation(v1alpha1.RestartAfterAnnotation, restartAfter.String()))
+	add(j.saves, with.Annotation(simulation.SavesAnnotation, ""))
 	add(j.queue != "", with.Queue(j.queue))
 	add(j.neverPreempts, with.NeverPreempting())
-	w.cluster.Pod(p.name, append(options, w.placementOf(p)...)...)
+	w.cluster.Pod(p.name, slices.Concat(options, j.membership(), w.placementOf(p))...)
 	return p
 }
 
-// reconcile creates the pods that a job lacks.
+// reconcile creates the pods that a job lacks. Those of its role come last, so that age does not favour them.
 func (w *world) reconcile(j *job) {
 	present := func(p *pod) bool { return p.succeeded || p.ended == never && (!j.eager || p.leaving == never) }
 	for !j.ended && count(j.pods, present) < j.size {
-		w.logf("  made %s", w.addPod(j).name)
+		p := w.addPod(j, count(j.pods, func(p *pod) bool { return present(p) && !p.inRole }) >= j.size-j.role.size)
+		w.logf("  made %s, inRole=%t", p.name, p.inRole)
 		if len(j.pods) == mostPods {
 			w.t.Errorf("%s is evicted in a loop", j.name)
 			j.ended = true
 		}
 	}
+	w.report(j)
 }
 
 func (w *world) pod(name string) *pod {
@@ -162,13 +185,14 @@ func (w *world) stopJob(j *job) {
 	for _, p := range j.pods {
 		w.deletePod(p)
 	}
+	w.report(j)
 }
 
 // resizeJob may leave a gang with fewer pods than its minimum.
 func (w director) resizeJob() {
 	size, slack := 1+w.random.IntN(4), pick(w.random, 0, 0, 1)
-	choose(w.world, filter(w.liveJobs(), func(j *job) bool { return j.gang }), func(j *job) {
-		j.size = size
+	choose(w.world, filter(w.liveJobs(), func(j *job) bool { return j.gang && j.role.size == 0 }), func(j *job) {
+		j.size, j.resized = size, true
 		if j.grouped {
 			w.maim(j)
 			w.setMinimum(j, max(1, size-slack))

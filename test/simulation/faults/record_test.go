@@ -59,6 +59,8 @@ type job struct {
 	priority           int32
 	size               int
 	minimum            timeline[int]
+	role               role
+	controller         controller
 	constraint         constraint
 	exitAfter          time.Duration
 	pods               []*pod
@@ -67,6 +69,10 @@ type job struct {
 	gang, grouped bool
 	// An eager job replaces a pod that is still terminating, as a ReplicaSet does.
 	eager, neverPreempts bool
+	// One that restarts does so when it has been broken for restartAfter. One that saves has pods that exit with 0 when evicted.
+	restarts, saves bool
+	// resized means that its size or its minimum has changed.
+	resized bool
 	// A foreign job's pod is bound by another scheduler.
 	foreign bool
 	// maimed means that something other than the scheduler took it below its minimum after it began.
@@ -82,7 +88,7 @@ type pod struct {
 	cpus timeline[int]
 	// doomed is when the scheduler first asked to delete it, if only in a dry run.
 	created, bound, doomed, leaving, ended moment
-	succeeded, nominated                   bool
+	succeeded, nominated, inRole           bool
 	binds                                  []*bind
 	// marked has the times at which each DisruptionTarget message was written.
 	marked   map[string][]moment
@@ -99,9 +105,10 @@ type bind struct {
 type eviction struct {
 	at      moment
 	message string
-	// preemptor is nil if the eviction undoes a gang's start.
+	// preemptor is nil if the eviction undoes a gang's start, or restarts it.
 	preemptor *job
-	reclaim   bool
+	// counted means that the pod still had the Job controller's finalizer.
+	reclaim, counted bool
 }
 
 // mayRunOn lists the nodes where the scheduler may have believed the pod to run.
@@ -130,6 +137,10 @@ func (p *pod) overstays(s span) bool {
 
 func (p *pod) surelyRuns(s span) bool {
 	return p.bound < s.from && min(p.doomed, p.leaving, p.ended) > s.to
+}
+
+func (p *pod) surelyExists(s span) bool {
+	return p.created < s.from && min(p.doomed, p.leaving, p.ended) > s.to
 }
 
 func (p *pod) mayWait(s span) bool {

@@ -15,10 +15,11 @@ import (
 // need is how many of a job's waiting pods must start together. A gang that runs needs only those that exist.
 func (j *job) need() int {
 	lacks := j.minimum.latest() - count(j.pods, (*pod).counts)
+	roleLacks, roleWaits := j.roleLacks()
 	if slices.ContainsFunc(j.pods, (*pod).runs) {
-		lacks = min(lacks, count(j.pods, (*pod).waits))
+		lacks, roleLacks = min(lacks, count(j.pods, (*pod).waits)), min(roleLacks, roleWaits)
 	}
-	return max(1, lacks)
+	return max(1, lacks, roleLacks)
 }
 
 func (j *job) complete() bool { return count(j.pods, (*pod).waits) >= j.need() }
@@ -26,7 +27,7 @@ func (j *job) complete() bool { return count(j.pods, (*pod).waits) >= j.need() }
 // mayReserve reports whether a gang may be keeping room, which it takes and lets go of for as long as it waits.
 func (w *world) mayReserve() bool {
 	return w.reserveAfter > 0 && slices.ContainsFunc(w.jobs, func(j *job) bool {
-		return j.gang && j.complete() && count(j.pods, (*pod).counts) < j.minimum.latest()
+		return j.gang && j.complete() && !j.whole()
 	})
 }
 
@@ -34,8 +35,13 @@ func (w *world) mayReserve() bool {
 func (w judge) judgeRest() {
 	for _, j := range w.jobs {
 		running := count(j.pods, (*pod).runs)
-		if running > 0 && count(j.pods, (*pod).counts) < j.minimum.latest() && !j.maimed {
-			w.t.Errorf("%s is left with %d of its %d members", j.name, running, j.minimum.latest())
+		switch {
+		case running == 0 || j.whole():
+		case !j.maimed:
+			w.t.Errorf("%s is left with %d of its %d members, or without its role", j.name, running, j.minimum.latest())
+		// A new leader knows only by their number that members were lost.
+		case j.restarts && !j.resized && !j.ended && count(j.pods, (*pod).counts) < j.minimum.latest():
+			w.t.Errorf("%s is broken, and is not restarted", j.name)
 		}
 		if !j.grouped {
 			continue
@@ -91,7 +97,7 @@ func (w judge) judgeWaiting() {
 		switch {
 		case w.room(j, (*pod).takesRoom) >= j.need():
 			w.t.Errorf("%s fits, but waits", j.name)
-		case plain && !j.neverPreempts && count(j.pods, (*pod).counts) < j.minimum.latest() && w.room(j, stays) >= j.need():
+		case plain && !j.neverPreempts && w.room(j, stays) >= j.need():
 			w.t.Errorf("%s could preempt, but waits", j.name)
 		}
 	}

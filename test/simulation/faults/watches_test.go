@@ -97,7 +97,7 @@ func (s *scheduler) connect(front, server *clienttesting.Fake) {
 	front.PrependWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
 		source, err := server.InvokesWatch(action)
 		resource := action.GetResource()
-		if err != nil || !slices.Contains([]string{"pods", "nodes", "queues", "podgroups"}, resource.Resource) {
+		if err != nil || !slices.Contains([]string{"pods", "nodes", "queues", "podgroups", "jobs"}, resource.Resource) {
 			return true, source, err
 		}
 		events := make(chan watch.Event)

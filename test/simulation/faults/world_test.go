@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -114,7 +113,7 @@ func (w director) step() {
 		weight int
 		happen func()
 	}{
-		{22, w.addJob}, {2, w.addForeignPod}, {3, w.finishJob}, {2, w.deleteJob}, {2, w.resizeJob}, {2, w.endPod}, {1, w.resizePod},
+		{22, w.addJob}, {2, w.addForeignPod}, {3, w.finishJob}, {2, w.deleteJob}, {2, w.resizeJob}, {4, w.endPod}, {1, w.resizePod}, {2, w.collectSucceeded},
 		{2, w.addNode}, {1, w.drainNode}, {1, w.loseNode}, {1, w.changeGPUs}, {2, w.changeLoad},
 		{3, w.editQueue}, {1, w.deleteQueue},
 		{2, w.restart}, {3, w.planCrash}, {3, w.dropWatches}, {1, w.refuseWrites},
@@ -136,7 +135,7 @@ func choose[T any](w *world, items []T, happen func(T)) {
 }
 
 func newCustomClient() *dynamicfake.FakeDynamicClient {
-	lists := map[schema.GroupVersionResource]string{batchv1.SchemeGroupVersion.WithResource("jobs"): "JobList"}
+	lists := map[schema.GroupVersionResource]string{jobResource: "JobList"}
 	for _, kind := range dialect.Kinds {
 		lists[kind.Resource] = kind.Kind + "List"
 	}

@@ -162,7 +162,7 @@ func (c podClient) Delete(ctx context.Context, name string, options metav1.Delet
 		if err := c.server().Delete(ctx, name, options); err != nil || len(options.DryRun) > 0 || min(p.leaving, p.ended) != never {
 			return err
 		}
-		e := &eviction{at: c.now(), message: disruption(object)}
+		e := &eviction{at: c.now(), message: disruption(object), counted: tracked(object)}
 		c.logf("  evicted %s: %s", name, e.message)
 		if match := preemptedBy.FindStringSubmatch(e.message); match != nil {
 			e.preemptor = c.jobs[slices.IndexFunc(c.jobs, func(j *job) bool { return j.name == match[1] })]
