@@ -14,7 +14,6 @@ import (
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cli"
 	"muster.dev/muster/pkg/cli/nodes"
-	"muster.dev/muster/pkg/cli/preflight"
 	"muster.dev/muster/pkg/cli/queues"
 	"muster.dev/muster/pkg/sandbox/with"
 	"muster.dev/muster/test/harness"

@@ -95,6 +95,20 @@ func TestWorkThatWaitsForQuotaStillStartsWhereItFits(t *testing.T) {
 	})
 }
 
+func TestWorkThatIsOvertakenInAStrictQueueStopsCallingForNodes(t *testing.T) {
+	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
+		c.Node("plain")
+		c.SetQueue(with.NewQueue("team", with.StrictFIFO()))
+		c.Start(simulation.Options{})
+		c.Pod("early", with.GPUs(8), with.Queue("team"))
+		require.Equal(t, []string{"early"}, callingForNodes(t, c))
+		c.Pod("urgent", with.GPUs(8), with.Queue("team"), with.Priority(10))
+		require.Equal(t, []string{"urgent"}, callingForNodes(t, c))
+		c.Pods.Remove("urgent")
+		require.Equal(t, []string{"early"}, callingForNodes(t, c))
+	})
+}
+
 func TestWhichPodsCallForNodes(t *testing.T) {
 	team, eight := with.Queue("team"), with.GPUs(8)
 	missingClaim := with.PodFunc(func(pod *v1.Pod) {

@@ -3,6 +3,8 @@ package simulation
 import (
 	"encoding/json"
 	"errors"
+	"maps"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -46,8 +48,8 @@ func (p *Pods) answer(action clienttesting.Action) (runtime.Object, error) {
 	switch action := action.(type) {
 	case clienttesting.ListActionImpl:
 		list := &v1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: strconv.Itoa(len(p.history))}}
-		for _, pod := range p.byName {
-			if selects(action.ListRestrictions.Fields, pod) {
+		for _, name := range slices.Sorted(maps.Keys(p.byName)) {
+			if pod := p.byName[name]; selects(action.ListRestrictions.Fields, pod) {
 				list.Items = append(list.Items, *pod.DeepCopy())
 			}
 		}

@@ -69,7 +69,7 @@ type Queue struct {
 func NewQueue(logger klog.Logger, events *inbox.Inbox, state *ledger.Ledger, pods *Pods, hints wake.Hints) *Queue {
 	return &Queue{logger: logger, inbox: events, ledger: state, pods: pods,
 		entries: map[*ledger.Workload]*Entry{}, line: order.New[*Entry](state.Quotas), sleeping: wake.NewIndex[*Entry](hints),
-		strict: strictOrder{blockedOptional: sets.New[*Entry](), reordered: sets.New[string]()}, woken: newWoken()}
+		strict: strictOrder{blockedOptional: sets.New[*Entry](), sleeping: sets.New[*Entry](), reordered: sets.New[string]()}, woken: newWoken()}
 }
 
 // Entry returns nil for a workload with no waiting member.
@@ -217,6 +217,7 @@ func (q *Queue) move(entry *Entry, to State) {
 	switch from {
 	case Sleeping, Reserving, Holding:
 		q.sleeping.Remove(entry)
+		q.strict.sleeping.Delete(entry)
 		entry.blame.set("", nil, 0)
 	case Blocked:
 		q.strict.blockedOptional.Delete(entry)
@@ -237,6 +238,8 @@ func (q *Queue) move(entry *Entry, to State) {
 		q.woken.add(entry)
 	case to == Blocked && entry.SortKey.Optional:
 		q.strict.blockedOptional.Insert(entry)
+	case to == Sleeping && entry.SortKey.Strict:
+		q.strict.sleeping.Insert(entry)
 	}
 	entry.gauge.set(seriesOf(to), len(entry.Waiting))
 }

@@ -10,6 +10,8 @@ import (
 type strictOrder struct {
 	// blockedOptional are members above a minimum. They are never the first in line, but may be ahead of it.
 	blockedOptional sets.Set[*Entry]
+	// sleeping found no room in their turn. Once overtaken, they must stop calling for nodes.
+	sleeping sets.Set[*Entry]
 	// reordered has the strict queues whose first may have changed.
 	reordered sets.Set[string]
 }
@@ -33,6 +35,14 @@ func (q *Queue) IsBehind(entry *Entry) bool {
 func (q *Queue) Block(entry *Entry) { q.move(entry, Blocked) }
 
 func (q *Queue) unblock() {
+	if q.strict.reordered.Len() == 0 {
+		return
+	}
+	for entry := range q.strict.sleeping {
+		if q.strict.reordered.Has(entry.SortKey.Queue) && q.IsBehind(entry) {
+			q.move(entry, Woken)
+		}
+	}
 	for queue := range q.strict.reordered {
 		if first, ok := q.line.First(queue); ok && first.state == Blocked {
 			q.Retry(first)

@@ -32,7 +32,8 @@ func TestWhoseQueueIsFull(t *testing.T) {
 	state.PriorityClasses.Set(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "high"}, Value: 10})
 	state.PriorityClasses.Set(&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "polite"}, Value: 10, PreemptionPolicy: new(v1.PreemptNever)})
 	for queue, preemptable := range map[string]string{"full": "true", "borrower": "true", "spared": "false"} {
-		pod := with.NewPod(queue, with.GPUs(4), with.Queue(queue), with.OnNode("n"), with.Annotation("volcano.sh/preemptable", preemptable))
+		pod := with.NewPod(queue, with.GPUs(4), with.Queue(queue), with.OnNode("n"), with.Annotation("volcano.sh/preemptable", preemptable),
+			with.Annotation("scheduling.k8s.io/group-name", queue))
 		pod.UID = types.UID(queue)
 		state.SetPod(pod)
 	}
