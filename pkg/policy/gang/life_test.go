@@ -165,7 +165,7 @@ func TestRestartAfter(t *testing.T) {
 	asks := func(value string) *Member {
 		return member(Placed, with.Annotation(v1alpha1.RestartAfterAnnotation, value))
 	}
-	for value, want := range map[string]time.Duration{"90s": 90 * time.Second, " 1h 30m\n": 90 * time.Minute, "10M": 10 * time.Minute, "0": 0, "": 0} {
+	for value, want := range map[string]time.Duration{"90s": 90 * time.Second, " 1h 30m\n": 90 * time.Minute, "10M": 10 * time.Minute, "0": 0, "": 0} { //nolint:gocritic // the spaces are the case
 		assert.Equal(t, RestartAfter{Timeout: want}, asks(value).Membership.RestartAfter, "%q", value)
 	}
 	for _, value := range []string{"10", "-1s", "soon", "\x1b[2J"} {

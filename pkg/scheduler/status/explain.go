@@ -55,15 +55,16 @@ func NewExplainer(pods *Pods, objects *Objects, allowance *Allowance, shortage Q
 // Explain tells a workload's waiting members why. Those that its hold, which may be nil, has evicted for are nominated.
 func (e *Explainer) Explain(w *hooks.QueuedWorkload, d *diagnosis.Diagnosis, held *hold.Hold) {
 	nominations, rationed := map[*ledger.Pod]string{}, e.allowance.claim(w, d)
-	if held != nil && held.Kind == hold.Preemption {
+	switch {
+	case held != nil && held.Kind == hold.Preemption:
 		delete(e.told, w.Workload)
 		for _, spot := range held.Spots {
 			nominations[spot.Pod] = spot.Node
 		}
-	} else if rationed {
+	case rationed:
 		delete(e.told, w.Workload)
 		return
-	} else {
+	default:
 		identity := d.Identity()
 		if e.told[w.Workload] == identity {
 			return
