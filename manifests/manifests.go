@@ -4,7 +4,7 @@ package manifests
 
 import "embed"
 
-// FS has crds/*.yaml, rbac.yaml, admission.yaml and examples/*.yaml.
+// FS has crds/*.yaml, rbac.yaml, admission.yaml, examples/*.yaml and examples/devices/*.yaml.
 //
-//go:embed crds/*.yaml rbac.yaml admission.yaml examples/*.yaml
+//go:embed crds/*.yaml rbac.yaml admission.yaml examples/*.yaml examples/devices/*.yaml
 var FS embed.FS

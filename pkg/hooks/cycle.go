@@ -4,12 +4,14 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/packing"
 )
 
 // The keys of what the scheduler tells plugins through a cycle's state.
 const (
 	BarrierKey      fwk.StateKey = "muster.dev/barrier"
 	VictimSearchKey fwk.StateKey = "muster.dev/victim-search"
+	DevicesKey      fwk.StateKey = "muster.dev/devices"
 	TrialKey        fwk.StateKey = "muster.dev/trial"
 )
 
@@ -52,4 +54,22 @@ func (t Trial) Clone() fwk.StateData { return t }
 func IsTrial(state fwk.CycleState) bool {
 	_, err := state.Read(TrialKey)
 	return err == nil
+}
+
+// Devices is in the state while a pod is planned, if muster plans its DRA devices itself. DynamicResources then has no say.
+type Devices struct {
+	// On returns the devices of a node that is being scored, with the pod's place on them.
+	On func(node string) []packing.Devices
+	// Prefers means that a claim lists alternatives, of which the earlier is worth more than a tight fit.
+	Prefers bool
+}
+
+// Clone implements fwk.StateData.
+func (d *Devices) Clone() fwk.StateData { return d }
+
+// DevicesOf returns nil if the state has none.
+func DevicesOf(state fwk.CycleState) *Devices {
+	data, _ := state.Read(DevicesKey) // the error means that there is none
+	devices, _ := data.(*Devices)
+	return devices
 }

@@ -94,6 +94,6 @@ type PreemptionPolicy interface {
 	MayPreempt(*QueuedWorkload) bool
 	// Outranks reports whether the workload may evict work of this priority. If so, it outranks all lower ones too.
 	Outranks(preemptor *QueuedWorkload, priority int32) bool
-	// Cost gives the Priority, GPUs and GPUSeconds that evicting a member of a workload destroys.
+	// Cost gives the Priority, GPUs and GPUSeconds that evicting a member of a workload destroys. GPUs are in thousandths.
 	Cost(pod *ledger.Pod, of *ledger.Workload, now time.Time) victim.Cost
 }

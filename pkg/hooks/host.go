@@ -50,8 +50,8 @@ type IgnoresRequests interface {
 	ReadsNoRequests()
 }
 
-// RoomOnly marks an extension.NodeLocal plugin that reads nothing of a node but its resources, its
-// number of pods and its taints. Nodes that are alike in those share its answers. It must not be a filter.
+// RoomOnly marks an extension.NodeLocal plugin that reads nothing of a node but its resources and devices, how its
+// GPUs are sliced, its number of pods and its taints. Nodes that are alike in those share its answers. It must not be a filter.
 type RoomOnly interface {
 	ReadsOnlyRoom()
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"k8s.io/utils/ptr"
 
 	"muster.dev/muster/pkg/cluster/dialect"
@@ -44,7 +45,8 @@ func (s *Scheduler) Attach(sched *adapter.KubeScheduler, options Options) error 
 	client, pods := shared.ClientSet(), shared.SharedInformerFactory().Core().V1().Pods().Lister()
 	budgets := shared.SharedInformerFactory().Policy().V1().PodDisruptionBudgets().Lister()
 
-	s.cluster = placement.NewCluster(shared.MutableSnapshotSharedLister(), s.ledger.Quotas)
+	s.cluster = placement.NewCluster(shared.MutableSnapshotSharedLister(), s.ledger)
+	s.claims = &claims{scheduler: s, client: client, lease: options.Lease}
 	s.holds = &holds{Book: hold.NewBook(s.cluster, s.ledger.Quotas), scheduler: s}
 	s.planner = planner.New(planner.Snapshot{Cluster: s.cluster, Ledger: s.ledger, Holds: s.holds.Book,
 		Budgets: func() []*policyv1.PodDisruptionBudget {
@@ -52,7 +54,7 @@ func (s *Scheduler) Attach(sched *adapter.KubeScheduler, options Options) error 
 			return all
 		}}, placements)
 
-	gauges := &gauges{cluster: s.cluster, quotas: s.ledger.Quotas, gpus: first.Evictions.GPUResources}
+	gauges := &gauges{cluster: s.cluster, quotas: s.ledger.Quotas, devices: s.ledger.Devices, gpus: first.Evictions.GPUResources}
 	s.status = status.NewWriter(s.ctx, status.Options{Client: client, Dynamic: options.Dynamic, Lister: pods, Traffic: s.traffic, Shortage: options.QuotaShortage,
 		AllowanceOptions: status.AllowanceOptions{Holds: s.holds.Book, Nodes: s.cluster.Objects, TurnsDue: s.queue.TurnsDue},
 		ObjectOptions:    status.ObjectOptions{Logger: s.logger(), Inbox: s.inbox, Ledger: s.ledger, Waiting: s.queue.Workloads(), Ours: s.profiles.ours, OnQueues: gauges.publishQueues}})
@@ -100,7 +102,11 @@ func (s *Scheduler) readProfiles(frameworks map[string]framework.Framework, opti
 			s.ledger.PriorityClasses.Allow(profile.Gangs.GroupPriorityClasses()...)
 		}
 		s.profiles[name] = profile
-		placements[name] = placement.NewProfile(own, adapter.TraitsOf(own, configured.PluginConfig, plugins), ptr.Deref(options.Config.PercentageOfNodesToScore, 0))
+		traits := adapter.TraitsOf(own, configured.PluginConfig, plugins)
+		if traits.PlansDevices, err = adapter.StandInForDevices(own); err != nil {
+			return nil, err
+		}
+		placements[name] = placement.NewProfile(own, traits, ptr.Deref(options.Config.PercentageOfNodesToScore, 0))
 	}
 	return placements, nil
 }
@@ -119,6 +125,6 @@ func (s *Scheduler) buildQueue(frameworks map[string]framework.Framework, option
 		},
 		InitialBackoff: time.Duration(options.Config.PodInitialBackoffSeconds) * time.Second,
 		MaxBackoff:     time.Duration(options.Config.PodMaxBackoffSeconds) * time.Second})
-	s.queue = pending.NewQueue(s.logger(), s.inbox, s.ledger, s.pods, hints)
+	s.queue = pending.NewQueue(s.logger(), s.inbox, s.ledger, s.pods, hints.OnlyOfNodes(names.DynamicResources))
 	return nil
 }

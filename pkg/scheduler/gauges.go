@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"muster.dev/muster/apis/config"
+	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/packing"
 	"muster.dev/muster/pkg/policy/quota"
@@ -18,6 +19,7 @@ import (
 type gauges struct {
 	cluster *placement.Cluster
 	quotas  *quota.Tree
+	devices *ledger.Devices
 	// gpus are the first profile's.
 	gpus   config.GPUResources
 	queues metrics.QueueSeries
@@ -25,22 +27,31 @@ type gauges struct {
 
 // publishGPUs counts the GPUs that are held and stranded.
 func (g *gauges) publishGPUs() {
-	count := func(resources amount.Amounts) int64 { return resources.GPUs(g.gpus) }
-	var heldIdle int64
-	var stranded float64
+	var heldIdle, stranded float64
 	for _, node := range g.cluster.Nodes() {
-		all, used := node.Info.Allocatable, node.Info.Requested
+		// On a node with no device plugin, a request is served by devices, which are counted by themselves.
+		count := func(scalars map[v1.ResourceName]int64) float64 {
+			amounts := amount.Amounts{}
+			for name, value := range scalars {
+				if node.Info.Allocatable.ScalarResources[name] > 0 {
+					amounts[name] = amount.FromScalar(name, value)
+				}
+			}
+			return float64(amounts.GPUs(g.gpus, node.Labels())) / amount.Whole
+		}
+		all, used, devices := node.Info.Allocatable, node.Info.Requested, g.devices.SupplyAmong(node.Name, g.gpus.Has)
 		size := packing.Size{GPUs: count(all.ScalarResources), MilliCPU: all.MilliCPU, Memory: all.Memory}
 		free := packing.Size{GPUs: size.GPUs - count(used.ScalarResources), MilliCPU: all.MilliCPU - used.MilliCPU, Memory: all.Memory - used.Memory}
-		stranded += math.Floor(packing.Stranded(size, free))
-		var held int64
+		var held float64
 		for _, pod := range g.cluster.HeldOn(node.Name) {
 			held += count(pod.CalculateResource().Resource.GetScalarResources())
 		}
 		// Where free is negative, that much of the held room still runs other pods.
-		heldIdle += max(0, held+min(0, free.GPUs))
+		heldIdle += max(0, held+min(0, free.GPUs)) + float64(devices.Held)/amount.Whole
+		size.GPUs, free.GPUs = size.GPUs+float64(devices.Total)/amount.Whole, free.GPUs+float64(devices.Free)/amount.Whole
+		stranded += math.Floor(packing.Stranded(size, free))
 	}
-	metrics.GPUsHeldIdle.Set(float64(heldIdle))
+	metrics.GPUsHeldIdle.Set(heldIdle)
 	metrics.GPUsStranded.Set(stranded)
 }
 

@@ -64,7 +64,9 @@ func (h *holds) keepForRetries(failedBinds []binder.FailedBind) {
 		}
 		at := slices.Index(entry.Candidates, failed.Pod)
 		if at >= 0 && (s.pods.Get(failed.Pod).Failures <= heldRetries || entry.SortKey.Standing == order.Started) {
-			spots[entry] = append(spots[entry], h.spotOf(entry, at, failed.Node))
+			spot := h.spotOf(entry, at, failed.Node)
+			spot.Room.Devices = failed.Devices
+			spots[entry] = append(spots[entry], spot)
 		}
 	}
 	for entry, kept := range spots {
@@ -72,6 +74,32 @@ func (h *holds) keepForRetries(failedBinds []binder.FailedBind) {
 			kept = append(kept, slices.DeleteFunc(slices.Clone(own.Spots), func(spot hold.Spot) bool { return spot.Pod.Stage != gang.Waiting })...)
 		}
 		h.put(entry, &hold.Hold{Kind: hold.Retry, Spots: kept})
+	}
+}
+
+// followDevices makes a hold keep the devices that its members are now to get. They may be others
+// than were planned, and a hold that was adopted from nominations has none yet.
+func (h *holds) followDevices(entry *pending.Entry, places []placement.Place) {
+	own, rooms := h.Of(entry.Workload), map[*ledger.Pod]hold.Room{}
+	for _, spot := range h.spotsOf(places) {
+		if len(spot.Room.Devices) > 0 {
+			rooms[spot.Pod] = spot.Room
+		}
+	}
+	if len(rooms) == 0 {
+		return
+	}
+	updated := *own
+	updated.Spots = slices.Clone(own.Spots)
+	for i, spot := range updated.Spots {
+		if room, planned := rooms[spot.Pod]; planned {
+			updated.Spots[i].Room = room
+		}
+	}
+	if !own.SameRoom(&updated) {
+		h.drop(entry.Workload)
+		h.Put(&updated)
+		h.noteChange(&updated)
 	}
 }
 
@@ -95,7 +123,7 @@ func (h *holds) spotsOf(places []placement.Place) []hold.Spot {
 	state, spots := h.scheduler.ledger, make([]hold.Spot, len(places))
 	for i, place := range places {
 		pod := state.Pod(place.Member.Pod().UID)
-		spots[i] = hold.Spot{Pod: pod, Info: place.Member.Info, Node: place.Node.Name, Room: hold.Room{Amounts: place.Member.Charge, Devices: state.Devices.Allocated(pod)}}
+		spots[i] = hold.Spot{Pod: pod, Info: place.Member.Info, Node: place.Node.Name, Room: hold.Room{Amounts: place.Charge, Devices: place.Devices}}
 	}
 	return spots
 }
@@ -103,7 +131,7 @@ func (h *holds) spotsOf(places []placement.Place) []hold.Spot {
 // spotOf returns the spot of one of the workload's candidates on a node.
 func (h *holds) spotOf(entry *pending.Entry, candidate int, node string) hold.Spot {
 	s, pod := h.scheduler, entry.Candidates[candidate]
-	return hold.Spot{Pod: pod, Info: s.planner.MemberOf(pod).Info, Node: node, Room: hold.Room{Amounts: entry.Charges[candidate], Devices: s.ledger.Devices.Allocated(pod)}}
+	return hold.Spot{Pod: pod, Info: s.planner.MemberOf(pod).Info, Node: node, Room: hold.Room{Amounts: entry.Charges[candidate]}}
 }
 
 // put starts a hold for a workload, in place of what it held.

@@ -12,6 +12,7 @@ const (
 	standbyInterval = time.Second
 	gaugeInterval   = 10 * time.Second
 	remindInterval  = time.Minute
+	orphanInterval  = time.Minute
 	recountInterval = 5 * time.Minute
 )
 
@@ -88,6 +89,7 @@ func (l *loop) sync() error {
 // settle passes the ledger's changes on to the workloads that they concern.
 func (l *loop) settle() {
 	changes := l.ledger.Settle()
+	l.claims.noteChanges(changes.Devices)
 	for workload := range changes.Workloads {
 		l.review(workload)
 	}
@@ -133,6 +135,7 @@ func (l *loop) catchUpAsStandby() bool {
 		l.ledger.Settle()
 		if time.Since(l.sweptAsStandby) >= recountInterval {
 			l.ledger.History.Sweep()
+			l.ledger.Devices.Sweep()
 			l.sweptAsStandby = time.Now()
 		}
 	}
@@ -174,6 +177,7 @@ func (l *loop) lead() {
 	l.gauges.publishGPUs()
 	l.every(gaugeInterval, l.gauges.publishGPUs)
 	l.every(recountInterval, func() { l.recount.due = true })
+	l.every(orphanInterval, func() { l.claims.release(l.ledger.Devices.Orphans()) })
 	l.every(remindInterval, func() {
 		for entry := range l.queue.Entries() {
 			l.status.Pods.Remind(entry.Waiting[0].Object)

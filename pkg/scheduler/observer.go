@@ -86,6 +86,8 @@ func (o observer) PodReturned(uid types.UID, how adapter.Return) {
 	}
 }
 
+func (o observer) ClaimsWritten(uid types.UID) { o.s.ledger.Devices.Unreserve(uid) }
+
 func (o observer) NodeSet(node *v1.Node) { o.s.ledger.SetNode(node) }
 
 func (o observer) NodeDeleted(name string) {

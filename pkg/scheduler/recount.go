@@ -36,6 +36,7 @@ func (r *recount) run() {
 	}
 	s.cluster.Sweep()
 	s.ledger.History.Sweep()
+	s.ledger.Devices.Sweep()
 	r.due = false
 }
 

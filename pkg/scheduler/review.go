@@ -65,6 +65,7 @@ func (s *Scheduler) admit(entry *pending.Entry) bool {
 	s.logger().V(4).Info("Workload is not admitted", "workload", entry.Workload, "cause", refusal.Cause, "detail", refusal.Detail)
 	entry.Tried = true
 	s.holds.release(entry.Workload)
+	s.claims.releaseOf(entry.Waiting)
 	s.queue.ReviewAt(entry, s.status.ExplainRefusal(&entry.QueuedWorkload, refusal))
 	return false
 }

@@ -48,6 +48,7 @@ type Scheduler struct {
 	ledger   *ledger.Ledger
 	cluster  *placement.Cluster
 	holds    *holds
+	claims   *claims
 
 	// The parts.
 	adapter   *adapter.Adapter
@@ -81,6 +82,7 @@ func New(ctx context.Context) (*Scheduler, context.Context) {
 	metrics.Register()
 	own, stop := context.WithCancel(ctx)
 	s := &Scheduler{ctx: own, inbox: inbox.New(own), ledger: ledger.New(), traffic: traffic.New()}
+	s.ledger.Devices.UseFeatures(adapter.AllocatorFeatures())
 	s.host, s.queueRoom = newHost(s, stop), queueroom.New(s.inbox, s.ledger)
 	return s, hooks.NewContext(ctx, s.host)
 }

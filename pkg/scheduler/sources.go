@@ -16,7 +16,6 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/utils/ptr"
 
 	"muster.dev/muster/pkg/cluster/dialect"
 	"muster.dev/muster/pkg/policy/gang"
@@ -36,20 +35,10 @@ type sources struct {
 // watchSources starts the watches, and returns their waits.
 func watchSources(events observer, handle fwk.Handle, custom dynamic.Interface, jobs *evict.Jobs) ([]func(context.Context), error) {
 	s, state, informers := &sources{events: events}, events.s.ledger, handle.SharedInformerFactory()
-	err := follow(s, informers.Core().V1().Namespaces().Informer(), state.SetNamespace,
+	err := follow(s, informers.Core().V1().Namespaces().Informer().AddEventHandler, state.SetNamespace,
 		func(namespace *v1.Namespace) { state.DeleteNamespace(namespace.Name) })
 	if handle.SharedDRAManager() != nil {
-		err = errors.Join(err,
-			follow(s, informers.Resource().V1().DeviceClasses().Informer(),
-				func(class *resourceapi.DeviceClass) {
-					state.Devices.SetClass(class.Name, v1.ResourceName(ptr.Deref(class.Spec.ExtendedResourceName, "")))
-				},
-				func(class *resourceapi.DeviceClass) { state.Devices.SetClass(class.Name, "") }),
-			follow(s, informers.Resource().V1().ResourceClaims().Informer(),
-				func(claim *resourceapi.ResourceClaim) { state.Devices.SetClaim(claim, nil) },
-				func(claim *resourceapi.ResourceClaim) {
-					state.Devices.DeleteClaim(types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name})
-				}))
+		err = errors.Join(err, s.followDevices(handle))
 	}
 
 	// kube-scheduler's own informer hides finished pods, and gangs count those that succeeded.
@@ -57,7 +46,7 @@ func watchSources(events observer, handle fwk.Handle, custom dynamic.Interface, 
 		options.FieldSelector = adapter.FinishedPods
 	})
 	err = errors.Join(err, finished.SetTransform(slimFinishedPod),
-		follow(s, finished, events.podFinished, func(pod *v1.Pod) { state.DeleteFinished(pod.UID) }))
+		follow(s, finished.AddEventHandler, events.podFinished, func(pod *v1.Pod) { state.DeleteFinished(pod.UID) }))
 	go finished.RunWithContext(events.s.ctx)
 
 	for _, kind := range dialect.Kinds {
@@ -72,8 +61,19 @@ func watchSources(events observer, handle fwk.Handle, custom dynamic.Interface, 
 	return s.synced, err
 }
 
-// follow posts an informer's events.
-func follow[T any](s *sources, informer cache.SharedIndexInformer, set, remove func(*T)) error {
+func (s *sources) followDevices(handle fwk.Handle) error {
+	claims, resourceSlices, err := adapter.DeviceSources(handle.SharedDRAManager())
+	if err != nil {
+		return err
+	}
+	devices, classes := s.events.s.ledger.Devices, handle.SharedInformerFactory().Resource().V1().DeviceClasses().Informer()
+	return errors.Join(follow(s, claims, devices.SetClaim, devices.DeleteClaim),
+		follow(s, resourceSlices, devices.SetSlice, func(slice *resourceapi.ResourceSlice) { devices.DeleteSlice(slice.Name) }),
+		follow(s, classes.AddEventHandler, devices.SetClass, func(class *resourceapi.DeviceClass) { devices.DeleteClass(class.Name) }))
+}
+
+// follow posts a source's events.
+func follow[T any](s *sources, subscribe adapter.Subscribe, set, remove func(*T)) error {
 	inbox := s.events.s.inbox
 	onSet := func(object any) { inbox.Post(func() { set(object.(*T)) }) }
 	onDelete := func(object any) {
@@ -82,7 +82,7 @@ func follow[T any](s *sources, informer cache.SharedIndexInformer, set, remove f
 		}
 		inbox.Post(func() { remove(object.(*T)) })
 	}
-	registration, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+	registration, err := subscribe(cache.ResourceEventHandlerFuncs{
 		AddFunc:    onSet,
 		DeleteFunc: onDelete,
 		UpdateFunc: func(old, updated any) {

@@ -60,6 +60,7 @@ func (s *Scheduler) takeTurn(entry *pending.Entry) {
 		schedulermetrics.PodScheduleError(entry.Profile.Name, schedulermetrics.SinceInSeconds(turn.Now))
 		return
 	}
+	s.claims.release(decision.Abandoned)
 	s.awaitRoom(entry, &decision)
 	if !s.undoIfOverdue(entry) && !decision.SearchTimedOut {
 		s.restartIfBroken(entry)
@@ -75,6 +76,7 @@ func (s *Scheduler) waitsInStrictOrder(entry *pending.Entry) bool {
 		return false
 	}
 	s.holds.release(entry.Workload)
+	s.claims.releaseOf(entry.Waiting)
 	s.host.setBlockedByLoad(entry.Workload, nil)
 	s.queue.Block(entry)
 	s.status.Explain(&entry.QueuedWorkload, entry.Diagnosis(diagnosis.StrictOrder, ""), nil)
@@ -136,6 +138,8 @@ func (s *Scheduler) awaitRoom(entry *pending.Entry, decision *planner.Decision) 
 	switch decision.Action {
 	case planner.Preempt:
 		s.holds.keepForPreemption(entry, plan)
+	case planner.KeepHold:
+		s.holds.followDevices(entry, decision.Places)
 	case planner.Reserve:
 		state = pending.Reserving
 		s.holds.reserve(entry, decision.Places, decision.Reservation)

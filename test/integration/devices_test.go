@@ -2,13 +2,16 @@ package integration
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"muster.dev/muster/pkg/sandbox"
 	"muster.dev/muster/pkg/sandbox/controlplane"
 	"muster.dev/muster/pkg/sandbox/with"
 	"muster.dev/muster/test/harness"
@@ -96,19 +99,6 @@ func TestGangsWithDeviceClaims(t *testing.T) {
 	c.queueUses("team", "example.com/shared", "2")
 	c.Remove("train")
 	c.queueUses("team", "example.com/shared", "0")
-
-	c.scene("a pod that lacks only devices evicts nothing, and says so")
-	c.deviceClass("gpu", true)
-	c.deviceNode("n0", "gpu", 2)
-	claim := c.ownClaim("gpu", "count: 2")
-	c.Start()
-	c.Pod("low", claim)
-	c.Binds("low", 1)
-	c.Pod("urgent", claim, with.Priority(10))
-	c.refused("urgent", "Unschedulable", "evict")
-	c.evictsOnly()
-	c.Finish("low")
-	c.Binds("urgent", 1)
 }
 
 func TestQueuesChargeDeviceClaims(t *testing.T) {
@@ -151,47 +141,151 @@ func TestQueuesChargeDeviceClaims(t *testing.T) {
 	c.queueUses("team", "example.com/extended", "4")
 }
 
-// No volume controller runs, so the test completes each binding that the scheduler begins.
-func TestGangWithLocalVolumes(t *testing.T) {
-	c := newScenes(t)
-	c.Apply(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: local}, provisioner: kubernetes.io/no-provisioner, volumeBindingMode: WaitForFirstConsumer}`)
-	disk := func(node string) {
-		c.Apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {storageClassName: local, capacity: {storage: 1Gi},
-  accessModes: [ReadWriteOnce], local: {path: /data}, nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%[1]s]}]}]}}}}`, node))
-		c.Patch(&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: node}}, `{"status": {"phase": "Available"}}`, "status")
-	}
-	claimed := func() map[string]string {
-		volumes, err := c.Client.CoreV1().PersistentVolumes().List(t.Context(), metav1.ListOptions{})
-		require.NoError(t, err)
-		byClaim := map[string]string{}
-		for _, volume := range volumes.Items {
-			if volume.Spec.ClaimRef != nil {
-				byClaim[volume.Spec.ClaimRef.Name] = volume.Name
+func (c *scenes) deviceClaims() []resourceapi.ResourceClaim {
+	claims, err := c.Client.ResourceV1().ResourceClaims("default").List(c.t.Context(), metav1.ListOptions{})
+	require.NoError(c.t, err)
+	return claims.Items
+}
+
+// allocated lists the devices that the claims of a prefix have, as pool/device.
+func (c *scenes) allocated(prefix string) (devices []string) {
+	for _, claim := range c.deviceClaims() {
+		if allocation := claim.Status.Allocation; allocation != nil && sandbox.Named(claim.Name, prefix) {
+			for _, result := range allocation.Devices.Results {
+				devices = append(devices, result.Pool+"/"+result.Device)
 			}
 		}
-		return byClaim
 	}
-	c.Nodes("n", 3, with.GPUs(8))
-	disk("n1")
-	c.Group("train", 2)
-	for _, name := range []string{"train-0", "train-1"} {
-		c.Apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s, namespace: default},
-  spec: {storageClassName: local, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, name))
-		c.Pod(name, with.GPUs(1), with.Gang("train"), with.PodFunc(func(pod *v1.Pod) {
-			pod.Spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: name}}}}
-		}))
+	return devices
+}
+
+func TestPreemptionForDevices(t *testing.T) {
+	c := newScenes(t, harness.Controllers(controlplane.ResourceClaims))
+
+	c.scene("the devices are held while the victims exit, also across a restart")
+	c.deviceClass("gpu", true)
+	c.deviceNode("n0", "gpu", 4)
+	claim := c.ownClaim("gpu", "count: 2")
+	c.Start()
+	c.Pods("low", 2, claim, untilRemoved())
+	c.Binds("low", 2)
+	c.Gang("urgent", 2, claim, with.Priority(10))
+	c.evicted("low-0", "low-1")
+	c.nominated("urgent", "n0", "n0")
+	c.Restart()
+	c.Remove("low-0")
+	c.Pod("replacement", claim)
+	c.Waits("replacement")
+	c.Remove("low-1")
+	c.bindsOn("urgent", "n0", "n0")
+	c.evictsOnly("low-0", "low-1")
+
+	c.scene("a queue reclaims devices that are asked for as an extended resource")
+	c.deviceClass("lent", true)
+	c.deviceNode("lender", "lent", 2)
+	for _, name := range []string{"owner", "guest"} {
+		queue := with.NewQueue(name)
+		queue.Spec.Guaranteed = v1.ResourceList(with.Resource("example.com/lent", "1"))
+		c.Create(queue)
 	}
 	c.Start()
-	c.refused("train", "Unschedulable", "1 of the 2", "persistent volumes")
-	require.Empty(t, claimed())
+	c.Pods("guest", 2, with.Resource("deviceclass.resource.kubernetes.io/lent", "1"), with.Queue("guest"))
+	c.Binds("guest", 2)
+	c.Pod("owner", with.Resource("example.com/lent", "1"), with.Queue("owner"))
+	c.Binds("owner", 1)
+	require.Len(t, c.victims(), 1)
 
-	disk("n2")
-	c.Until("both volumes are claimed", func() bool { return len(claimed()) == 2 })
-	for claim, volume := range claimed() {
-		c.Patch(&v1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: claim, Namespace: "default"}},
-			fmt.Sprintf(`{"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}, "spec": {"volumeName": %q}}`, volume))
+	c.scene("a gang reserves devices as they drain")
+	c.deviceClass("drained", true)
+	c.deviceNode("draining", "drained", 2)
+	claim = c.ownClaim("drained", "count: 1")
+	c.Start(harness.Args("Coscheduling", "reserveAfter: 1s"))
+	c.Pods("small", 2, claim)
+	c.Binds("small", 2)
+	c.Gang("big", 2, claim)
+	c.Waits("big")
+	c.Finish("small-0")
+	c.Pod("late", claim)
+	c.refused("late", "held")
+	c.Finish("small-1")
+	c.Binds("big", 2)
+}
+
+func TestDevicesThatComeWithConditions(t *testing.T) {
+	c := newScenes(t, harness.Controllers(controlplane.ResourceClaims))
+	c.Create(with.NewDeviceClass(with.GPUDriver), with.NewDeviceTemplate("gpu", with.Devices(with.GPUDriver, 1)))
+	attached := with.EachDevice(func(device *resourceapi.Device) {
+		device.BindingConditions, device.BindingFailureConditions = []string{"Attached"}, []string{"Failed"}
+	})
+	for _, node := range c.Nodes("n", 3) {
+		c.Create(with.NewSlice(with.GPUDriver, node, 1, attached))
 	}
-	for claim, volume := range claimed() {
-		c.bindsOn(claim, volume)
+	report := func(pool, condition string) {
+		c.Until("a claim has the device of "+pool, func() bool {
+			for _, claim := range c.deviceClaims() {
+				if allocation := claim.Status.Allocation; allocation != nil && allocation.Devices.Results[0].Pool == pool {
+					c.Patch(&claim, fmt.Sprintf(`{"status": {"devices": [{"driver": %q, "pool": %q, "device": "device-0", "conditions":
+  [{"type": %q, "status": "True", "reason": "Test", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}]}]}}`, with.GPUDriver, pool, condition), "status")
+					return true
+				}
+			}
+			return false
+		})
 	}
+	c.Start()
+	c.Gang("train", 2, with.DeviceTemplate("gpu"))
+	c.Until("both members have a device", func() bool { return len(c.allocated("train")) == 2 })
+	first := c.allocated("train")
+	good, bad := first[0][:2], first[1][:2]
+	report(good, "Attached")
+	report(bad, "Failed")
+	var second []string
+	c.Until("the gang is planned around the device that failed", func() bool {
+		require.Empty(t, c.Placed("train"), "no member is bound alone")
+		second = c.allocated("train")
+		return len(second) == 2 && second[0][:2] != bad && second[1][:2] != bad
+	})
+	for _, device := range second {
+		report(device[:2], "Attached")
+	}
+	c.Binds("train", 2)
+}
+
+func TestManyMembersShareAClaim(t *testing.T) {
+	const members = 40
+	c := newScenes(t, harness.Controllers(controlplane.ResourceClaims))
+	c.Create(sandbox.DeviceNodes(4, 1)...)
+	c.Create(with.NewDeviceClaim("fabric", with.Devices(with.FabricDriver, 1)))
+	c.Gang("train", members, with.DeviceClaim("fabric"), with.CPU("3"))
+	c.Start()
+	c.Binds("train", members)
+	require.Len(t, c.deviceClaims()[0].Status.ReservedFor, members)
+	require.Len(t, c.allocated("fabric"), 1)
+}
+
+func TestADeviceTaintRuleIsObeyed(t *testing.T) {
+	c := newScenes(t, harness.Controllers(controlplane.ResourceClaims))
+	c.Create(sandbox.DeviceNodes(1, 1)...)
+	rule := &resourceapi.DeviceTaintRule{ObjectMeta: metav1.ObjectMeta{Name: "repair"}, Spec: resourceapi.DeviceTaintRuleSpec{
+		DeviceSelector: &resourceapi.DeviceTaintSelector{Pool: new("node-0")}, Taint: resourceapi.DeviceTaint{Key: "repair", Effect: resourceapi.DeviceTaintEffectNoSchedule}}}
+	c.Create(rule)
+	c.Start()
+	c.Pod("pod", with.GPUs(1))
+	c.refused("pod", "tolerations")
+	c.Delete(rule)
+	c.Binds("pod", 1)
+}
+
+func TestDeviceExamplesRun(t *testing.T) {
+	c := newScenes(t, harness.Controllers(controlplane.Jobs, controlplane.ResourceClaims))
+	c.Create(sandbox.DeviceNodes(4, 8)...)
+	c.Start()
+	c.Install("examples/devices/*.yaml")
+	for job, pods := range map[string]int{"whole": 2, "notebook": 4, "partition": 2, "flexible": 1, "joined": 2} {
+		c.Binds(job, pods)
+	}
+	notebooks, halves := c.allocated("notebook"), c.allocated("partition")
+	require.Equal(t, slices.Repeat(notebooks[:1], 4), notebooks)
+	require.Equal(t, strings.Split(halves[0], "-half")[0], strings.Split(halves[1], "-half")[0])
+	require.Len(t, c.allocated("flexible"), 4)
 }

@@ -34,7 +34,7 @@ func TestADiagnosisCostsNoWriteOfItsOwn(t *testing.T) {
 	c.Pod("train", with.GPUs(6), with.Queue("team"))
 	c.Says("train", "is short of")
 	assert.Equal(t, &diagnosis.Diagnosis{Cause: diagnosis.QueueLimit, Queue: "team",
-		Shortfalls: []diagnosis.Shortfall{{Queue: "team", Resource: with.GPU, Asked: 6, Limit: 4}}}, diagnosis.Stored(c.Find("train")[0]))
+		Shortfalls: []diagnosis.Shortfall{{Queue: "team", Resource: with.GPU, Asked: 6000, Limit: 4000}}}, diagnosis.Stored(c.Find("train")[0]))
 
 	// A new leader finds the same cause with other numbers, and leaves it.
 	c.Pod("small", with.GPUs(1), with.Queue("team"))

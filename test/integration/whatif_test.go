@@ -30,6 +30,16 @@ func tryWhatIf(t *testing.T, config string, files ...string) (*whatif.Report, er
 	return whatif.Run(t.Context(), objects, whatif.Options{Config: config, Progress: io.Discard})
 }
 
+func dumpOf(t *testing.T, c *harness.Cluster, paths ...string) (files []string) {
+	t.Helper()
+	for _, path := range paths {
+		list, err := c.Client.Discovery().RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json").DoRaw(t.Context())
+		require.NoError(t, err)
+		files = append(files, string(list))
+	}
+	return files
+}
+
 func TestWhatIfOnTheDumpOfACluster(t *testing.T) {
 	t.Parallel()
 	c := harness.New(t)
@@ -43,12 +53,7 @@ func TestWhatIfOnTheDumpOfACluster(t *testing.T) {
 	second := time.Now().Unix()
 	c.Until("ages differ", func() bool { return time.Now().Unix() > second })
 	c.Pod("a-newer", with.GPUs(4))
-	var files []string
-	for _, path := range []string{"/api/v1/pods", "/api/v1/nodes", "/api/v1/services", "/apis/muster.dev/v1alpha1/queues"} {
-		list, err := c.Client.Discovery().RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json").DoRaw(t.Context())
-		require.NoError(t, err)
-		files = append(files, string(list))
-	}
+	files := dumpOf(t, c, "/api/v1/pods", "/api/v1/nodes", "/api/v1/services", "/apis/muster.dev/v1alpha1/queues")
 
 	report, err := tryWhatIf(t, "", append(files, `
 {apiVersion: muster.dev/v1alpha1, kind: Queue, metadata: {name: vision}, spec: {limit: {nvidia.com/gpu: 8}}}

@@ -36,6 +36,7 @@ type Cluster struct {
 	// Client takes further reactors, to inject faults, before Start.
 	Client *fake.Clientset
 	Pods   *Pods
+	Claims *Claims
 
 	t      testing.TB
 	custom queuesOnly
@@ -49,6 +50,7 @@ func New(t testing.TB) *Cluster {
 	c := &Cluster{t: t, Pods: newPods(), Client: fake.NewSimpleClientset(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceDefault}})}
 	c.custom.FakeDynamicClient = dynamicfake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), map[schema.GroupVersionResource]string{v1alpha1.Queues: "QueueList"})
 	c.Pods.serve(c.Client)
+	c.Claims = serveClaims(c.Client)
 	c.Client.PrependReactor("create", "events", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, nil })
 	t.Cleanup(c.Stop)
 	return c

@@ -1,6 +1,6 @@
 // Package fit works out how far waiting work is from fitting, from requests,
-// node selectors, taints, topology and quota. Only the scheduler knows the rest:
-// pod affinity, spread, ports, volumes, devices and load.
+// devices, node selectors, taints, topology and quota. Only the scheduler knows the rest:
+// pod affinity, spread, ports, volumes, shared claims and load.
 package fit
 
 import (
@@ -125,8 +125,8 @@ type trial struct {
 	charges     []*quota.Charge
 }
 
-func (t *trial) free(room *snapshot.Room, name v1.ResourceName) int64 {
-	free := room.Free(name) - t.taken[room][name]
+func (t *trial) free(room *snapshot.Room, name v1.ResourceName, need int64) int64 {
+	free := room.FreeFor(name, need) - t.taken[room][name]
 	if t.ignoreHolds {
 		free += room.Held[name]
 	}
@@ -135,7 +135,7 @@ func (t *trial) free(room *snapshot.Room, name v1.ResourceName) int64 {
 
 func (t *trial) hasRoom(room *snapshot.Room, requests amount.Amounts) bool {
 	for name, value := range requests {
-		if t.free(room, name) < value {
+		if t.free(room, name, value) < value {
 			return false
 		}
 	}
@@ -143,7 +143,7 @@ func (t *trial) hasRoom(room *snapshot.Room, requests amount.Amounts) bool {
 }
 
 func (t *trial) place(shape *Shape, rooms []*snapshot.Room) {
-	left, requests := shape.Charges, shape.Pod.Requests
+	left, requests := shape.Charges, shape.Needs
 	// Nodes that the queue has quota for go first, so that an overdraft is as small as it can be.
 	for _, pastLimits := range []bool{false, true} {
 		for _, room := range rooms {
@@ -173,14 +173,14 @@ func (t *trial) place(shape *Shape, rooms []*snapshot.Room) {
 }
 
 func (t *trial) measure(shape *Shape, rooms []*snapshot.Room, left []amount.Amounts) Gap {
-	gap, requests := Gap{Shape: shape, Members: len(left)}, shape.Pod.Requests
+	gap, requests := Gap{Shape: shape, Members: len(left)}, shape.Needs
 	var likeOpen bool
 	var leastLack float64
 	for _, room := range rooms {
 		perNode, lack := int64(amount.Ceiling), 0.0
 		for name, value := range requests {
 			perNode = min(perNode, room.Allocatable[name]/value)
-			lack += float64(max(0, value-t.free(room, name))) / float64(value)
+			lack += float64(max(0, value-t.free(room, name, value))) / float64(value)
 		}
 		if open := t.queue.ShortOn(room.Labels, left[0]) == nil; gap.Like == nil || open && !likeOpen || open == likeOpen && int(perNode) > gap.PerNode {
 			gap.Like, gap.PerNode, likeOpen = room, int(perNode), open
@@ -193,7 +193,7 @@ func (t *trial) measure(shape *Shape, rooms []*snapshot.Room, left []amount.Amou
 	if gap.Nearest != nil {
 		gap.Lacks = amount.Amounts{}
 		for name, value := range requests {
-			if short := value - t.free(gap.Nearest, name); short > 0 {
+			if short := value - t.free(gap.Nearest, name, value); short > 0 {
 				gap.Lacks[name] = short
 			}
 		}

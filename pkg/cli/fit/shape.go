@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
@@ -14,6 +15,7 @@ import (
 	"muster.dev/muster/apis/config"
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cli/snapshot"
+	"muster.dev/muster/pkg/cluster/dra"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
 )
@@ -33,6 +35,7 @@ const (
 	Unselected BarKind = iota
 	Unlabelled
 	TooSmall
+	UnsuitedDevices
 	Tainted
 	Cordoned
 )
@@ -48,7 +51,9 @@ type Shape struct {
 // Reach is where a kind of pod could go in an empty cluster.
 type Reach struct {
 	// Key is equal for pods of one kind.
-	Key      string
+	Key string
+	// Needs is what such a pod takes of a node.
+	Needs    amount.Amounts
 	Suitable []*snapshot.Room
 	// Barred counts the other nodes.
 	Barred map[Bar]int
@@ -66,23 +71,26 @@ func (c *Calculator) Shapes(waiter *snapshot.Waiter) []*Shape {
 		shapes[at].Charges = append(shapes[at].Charges, waiter.Charges[i])
 	}
 	slices.SortStableFunc(shapes, func(a, b *Shape) int {
-		return cmp.Or(cmp.Compare(GPUs(b.Pod.Requests), GPUs(a.Pod.Requests)), cmp.Compare(b.Pod.Requests[v1.ResourceCPU], a.Pod.Requests[v1.ResourceCPU]))
+		return cmp.Or(cmp.Compare(GPUs(b.Needs, nil), GPUs(a.Needs, nil)), cmp.Compare(b.Pod.Requests[v1.ResourceCPU], a.Pod.Requests[v1.ResourceCPU]))
 	})
 	return shapes
 }
 
 func (c *Calculator) reachOf(pod *ledger.Pod, topology string) *Reach {
-	spec := &pod.Object.Spec
-	key := fmt.Sprint(pod.Requests, spec.NodeSelector, spec.Affinity.String(), topology)
+	spec, claims := &pod.Object.Spec, c.OwnClaims(pod)
+	claimsKey := dra.KeyOf(claims)
+	key := fmt.Sprint(pod.Requests, claimsKey, spec.NodeSelector, spec.Affinity.String(), topology)
 	for i := range spec.Tolerations {
 		key += spec.Tolerations[i].String()
 	}
 	if c.reaches[key] == nil {
-		reach, required := &Reach{Key: key, Barred: map[Bar]int{}}, nodeaffinity.GetRequiredNodeAffinity(pod.Object)
-		names := pod.Requests.Names()
+		reach, required := &Reach{Key: key, Needs: c.Needs(pod), Barred: map[Bar]int{}}, nodeaffinity.GetRequiredNodeAffinity(pod.Object)
+		names := reach.Needs.Names()
 		for _, room := range c.Rooms {
-			if bar, barred := barOf(pod, names, required, topology, room); barred {
+			if bar, barred := barOf(pod, reach.Needs, names, required, topology, room); barred {
 				reach.Barred[bar]++
+			} else if len(claims) > 0 && c.Ledger.Devices.Outlook(room.Name, claimsKey, claims).Hopeless {
+				reach.Barred[Bar{Kind: UnsuitedDevices}]++
 			} else {
 				reach.Suitable = append(reach.Suitable, room)
 			}
@@ -92,7 +100,7 @@ func (c *Calculator) reachOf(pod *ledger.Pod, topology string) *Reach {
 	return c.reaches[key]
 }
 
-func barOf(pod *ledger.Pod, names []v1.ResourceName, required nodeaffinity.RequiredNodeAffinity, topology string, room *snapshot.Room) (Bar, bool) {
+func barOf(pod *ledger.Pod, needs amount.Amounts, names []v1.ResourceName, required nodeaffinity.RequiredNodeAffinity, topology string, room *snapshot.Room) (Bar, bool) {
 	if matches, err := required.Match(room.Node); err != nil || !matches {
 		return Bar{Kind: Unselected}, true
 	}
@@ -100,7 +108,7 @@ func barOf(pod *ledger.Pod, names []v1.ResourceName, required nodeaffinity.Requi
 		return Bar{Unlabelled, topology}, true
 	}
 	for _, name := range names {
-		if room.Allocatable[name] < pod.Requests[name] {
+		if room.Allocatable[name] < needs[name] {
 			return Bar{TooSmall, string(name)}, true
 		}
 	}
@@ -124,5 +132,13 @@ func (r *Reach) Bars() []Bar {
 
 var gpuResources = config.DefaultGPUResources()
 
-// GPUs adds up the resources that count as GPUs by default.
-func GPUs(amounts amount.Amounts) int64 { return amounts.GPUs(gpuResources) }
+// GPUs adds up, in thousandths, the resources that count as GPUs by default. The node's labels may be nil.
+func GPUs(amounts amount.Amounts, nodeLabels map[string]string) int64 {
+	return amounts.GPUs(gpuResources, nodeLabels)
+}
+
+// IsGPU also takes a device class that has no resource name for one of GPUs, if it is named as NVIDIA, AMD and Intel name theirs.
+func IsGPU(name v1.ResourceName) bool {
+	class, implicit := dra.ClassOfImplicit(name)
+	return gpuResources.Has(name) || implicit && strings.HasPrefix(class, "gpu.")
+}

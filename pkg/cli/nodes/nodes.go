@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -38,10 +40,13 @@ type GPUs struct {
 	Free int64 `json:"free"`
 	// Stranded GPUs are idle, and have too little CPU or memory left beside them.
 	Stranded int64 `json:"stranded"`
+	// FreeInParts is the GPUs' worth that is idle on those that are used, where GPUs are shared or sliced.
+	FreeInParts float64 `json:"freeInParts,omitempty"`
 }
 
 func (g *GPUs) add(other GPUs) {
-	*g = GPUs{g.Used + other.Used, g.Held + other.Held, g.Free + other.Free, g.Stranded + other.Stranded}
+	*g = GPUs{g.Used + other.Used, g.Held + other.Held, g.Free + other.Free, g.Stranded + other.Stranded,
+		math.Round((g.FreeInParts+other.FreeInParts)*amount.Whole) / amount.Whole}
 }
 
 func (g GPUs) all() int64 { return g.Used + g.Held + g.Free + g.Stranded }
@@ -83,7 +88,7 @@ func New(s *snapshot.Snapshot, load map[string]amount.Amounts, topology string, 
 		for _, pod := range room.Nominees {
 			holders.Insert(pod.Workload.String())
 		}
-		node := Node{Name: room.Name, Domain: room.Labels[r.Topology], GPUs: count(room), HeldFor: sets.List(holders), Closed: closures(room.Node),
+		node := Node{Name: room.Name, Domain: room.Labels[r.Topology], GPUs: count(s, room), HeldFor: sets.List(holders), Closed: closures(room.Node),
 			Requested: percents(room.Used, room.Allocatable), Load: percents(load[room.Name], room.Allocatable)}
 		r.Total.add(node.GPUs)
 		r.Items = append(r.Items, node)
@@ -105,12 +110,23 @@ func usualTopology(s *snapshot.Snapshot) string {
 	return ""
 }
 
-func count(room *snapshot.Room) GPUs {
-	size := packing.Size{GPUs: fit.GPUs(room.Allocatable), MilliCPU: room.Allocatable[v1.ResourceCPU], Memory: room.Allocatable[v1.ResourceMemory]}
-	gpus := GPUs{Used: fit.GPUs(room.Used)}
-	idle := max(0, size.GPUs-gpus.Used)
-	gpus.Held = min(idle, fit.GPUs(room.Held))
-	gpus.Stranded = int64(packing.Stranded(size, packing.Size{GPUs: idle - gpus.Held, MilliCPU: room.Free(v1.ResourceCPU), Memory: room.Free(v1.ResourceMemory)}))
+// count takes a GPU as used if any part of it is. Slices from a device plugin fill one GPU's worth after another.
+func count(s *snapshot.Snapshot, room *snapshot.Room) GPUs {
+	fromPlugin := func(amounts amount.Amounts) float64 {
+		own := maps.Clone(amounts)
+		maps.DeleteFunc(own, func(name v1.ResourceName, _ int64) bool {
+			return room.Status.Allocatable.Name(name, resource.DecimalSI).IsZero()
+		})
+		return math.Round(float64(fit.GPUs(own, room.Labels))/10) / 100
+	}
+	devices, all, used := s.Ledger.Devices.SupplyAmong(room.Name, fit.IsGPU), fromPlugin(room.Allocatable), fromPlugin(room.Used)
+	total := int64(math.Ceil(all)) + devices.Total/amount.Whole
+	gpus := GPUs{Used: int64(math.Ceil(used)) + devices.Total/amount.Whole - int64(devices.Untouched),
+		FreeInParts: math.Round(max(0, min(all, math.Ceil(used))-used)*amount.Whole+float64(devices.Free-int64(devices.Untouched)*amount.Whole)) / amount.Whole}
+	idle := max(0, total-gpus.Used)
+	gpus.Held = min(idle, fit.GPUs(room.Held, room.Labels)/amount.Whole)
+	size := packing.Size{GPUs: float64(total), MilliCPU: room.Allocatable[v1.ResourceCPU], Memory: room.Allocatable[v1.ResourceMemory]}
+	gpus.Stranded = int64(packing.Stranded(size, packing.Size{GPUs: float64(idle - gpus.Held), MilliCPU: room.Free(v1.ResourceCPU), Memory: room.Free(v1.ResourceMemory)}))
 	gpus.Free = idle - gpus.Held - gpus.Stranded
 	return gpus
 }

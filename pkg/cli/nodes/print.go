@@ -11,7 +11,7 @@ import (
 	"muster.dev/muster/pkg/cli/term"
 )
 
-// longestMap is the most marks for one node. One with more GPUs, as with time slicing, is drawn to scale.
+// longestMap is the most marks for one node. One with more GPUs is drawn to scale.
 const longestMap = 16
 
 type mark struct {
@@ -41,6 +41,9 @@ func (r *Report) Print(p *term.Printer) {
 			free = fmt.Sprint(node.GPUs.Free, "/", node.GPUs.all())
 		}
 		notes := node.Closed
+		if node.GPUs.FreeInParts > 0 {
+			notes = append(slices.Clip(notes), fmt.Sprintf("%g more free in parts", node.GPUs.FreeInParts))
+		}
 		if len(node.HeldFor) > 0 {
 			notes = append(slices.Clip(notes), "held for "+term.List(node.HeldFor))
 		}

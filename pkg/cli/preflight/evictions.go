@@ -120,7 +120,7 @@ func (f *forecast) preempt(waiter *snapshot.Waiter) []fit.Spot {
 	spots := make([]fit.Spot, len(plan.Placements))
 	for i, placement := range plan.Placements {
 		shape := shapes[placement.Shape]
-		spots[i] = fit.Spot{Room: f.Rooms[placement.Node], Requests: shape.Pod.Requests, Charge: shape.Charges[0]}
+		spots[i] = fit.Spot{Room: f.Rooms[placement.Node], Requests: shape.Needs, Charge: shape.Charges[0]}
 	}
 	rules := search.rulesOf(plan)
 	for i, index := range plan.Victims {
@@ -137,7 +137,7 @@ func (f *forecast) evict(pod *ledger.Pod, rule, preemptor string) {
 
 func (f *forecast) remove(pod *ledger.Pod) {
 	if room := f.Room(pod.Node); room != nil {
-		room.Used.Add(pod.Requests, -1)
+		f.Vacate(room, pod)
 	}
 	f.Ledger.DeletePod(pod.Object.UID)
 }

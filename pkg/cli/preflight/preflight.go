@@ -170,5 +170,5 @@ func (r *Report) Print(p *term.Printer) {
 	p.Line()
 	p.Table(table)
 	p.Line()
-	p.Paragraph(term.Faint, "This counts requests, selectors, taints and quota. `muster-sandbox --from` runs the real scheduler on a dump.")
+	p.Paragraph(term.Faint, "This counts requests, devices, selectors, taints and quota. `muster-sandbox --from` runs the real scheduler on a dump.")
 }

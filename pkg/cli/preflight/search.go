@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -17,10 +18,12 @@ import (
 // search poses one waiter's problem to the scheduler's victim choice, without the scheduler's filters.
 type search struct {
 	*fit.Calculator
-	waiter    *snapshot.Waiter
-	shapes    []*fit.Shape
-	queue     *quota.Queue
-	tracker   *quota.ReclaimTracker
+	waiter  *snapshot.Waiter
+	shapes  []*fit.Shape
+	queue   *quota.Queue
+	tracker *quota.ReclaimTracker
+	// asked is the charge, and what the waiter needs of nodes though no queue counts it.
+	asked     amount.Amounts
 	resources []v1.ResourceName
 
 	problem    victim.Problem
@@ -34,14 +37,20 @@ type candidate struct {
 	pod         *ledger.Pod
 	victimQuota quota.VictimQuota
 	outranked   bool
+	// sharers must all go for the pod's device to be of use.
+	sharers []*ledger.Pod
 }
 
 func newSearch(c *fit.Calculator, waiter *snapshot.Waiter, shapes []*fit.Shape) *search {
 	s := &search{Calculator: c, waiter: waiter, shapes: shapes, queue: c.Ledger.Quotas.Queue(waiter.Queue),
-		tracker: c.Ledger.Quotas.NewReclaimTracker(waiter.Queue), resources: waiter.SortKey.Ask.Names()}
+		tracker: c.Ledger.Quotas.NewReclaimTracker(waiter.Queue), asked: maps.Clone(waiter.SortKey.Ask)}
+	for _, shape := range shapes {
+		s.asked.RaiseTo(shape.Needs)
+	}
+	s.resources = s.asked.Names()
 	s.problem.Filter, s.problem.Rules = s, s
 	for _, room := range c.Rooms {
-		node := victim.Node{Free: s.vector(room.Free)}
+		node := victim.Node{Free: s.vector(func(name v1.ResourceName) int64 { return room.FreeFor(name, shapes[0].Needs[name]) })}
 		for account := range s.queue.AccountsOn(room.Labels) {
 			if !slices.Contains(s.accounts, account) {
 				s.accounts = append(s.accounts, account)
@@ -53,7 +62,7 @@ func newSearch(c *fit.Calculator, waiter *snapshot.Waiter, shapes []*fit.Shape) 
 	gangs := &ledger.VictimGangs{Problem: &s.problem, Preemptor: waiter.SortKey, Lost: func(pod *ledger.Pod) bool { return c.Room(pod.Node) == nil }}
 	for index, room := range c.Rooms {
 		lacks := slices.DeleteFunc(slices.Clone(s.resources), func(name v1.ResourceName) bool {
-			asked := waiter.SortKey.Ask[name]
+			asked := s.asked[name]
 			return room.Free(name) >= min(asked, room.Allocatable[name]) && s.queue.ShortOn(room.Labels, amount.Amounts{name: asked}) == nil
 		})
 		for _, pod := range room.Pods {
@@ -88,8 +97,15 @@ func (s *search) consider(pod *ledger.Pod, node int, lacks []v1.ResourceName, ga
 	if !c.outranked && (s.queue == nil || pod.Queue() == "") {
 		return
 	}
-	entry := victim.Pod{Node: node, Frees: s.vectorOf(pod.Requests), Refund: s.vectorOf(pod.Footprint()), Gang: victim.NoGang,
-		Priority: pod.Workload.Tally.HighestPriority, GPUs: fit.GPUs(pod.Footprint())}
+	entry := victim.Pod{Node: node, Frees: s.vectorOf(s.Takes(pod)), Refund: s.vectorOf(pod.Footprint()), Gang: victim.NoGang,
+		Priority: pod.Workload.Tally.HighestPriority, GPUs: fit.GPUs(pod.Footprint(), labels)}
+	// Work that needs whole devices gains nothing from a part, until all the parts of a device have gone.
+	for i, name := range s.resources {
+		if _, ofDevices := s.Rooms[node].Parts[name]; ofDevices && entry.Frees[i]%amount.Whole > 0 && s.shapes[0].Needs[name]%amount.Whole == 0 {
+			c.sharers = s.Sharers(s.Rooms[node], pod)
+			entry.Frees[i], entry.Device = amount.Whole/int64(max(1, len(c.sharers)))+1, slices.Index(s.Rooms[node].Pods, append(c.sharers, pod)[0])+1
+		}
+	}
 	if started := pod.Object.Status.StartTime; started != nil {
 		entry.GPUSeconds = entry.GPUs * max(0, int64(s.Now.Sub(started.Time).Seconds()))
 	}
@@ -118,7 +134,7 @@ func (s *search) cheapest() *victim.Plan {
 	for _, domain := range domains {
 		s.problem.Shapes = nil
 		for _, shape := range s.shapes {
-			posed := victim.Shape{Count: len(shape.Charges), Needs: s.vectorOf(shape.Pod.Requests), Charge: s.vectorOf(shape.Charges[0])}
+			posed := victim.Shape{Count: len(shape.Charges), Needs: s.vectorOf(shape.Needs), Charge: s.vectorOf(shape.Charges[0])}
 			for _, room := range domain.Rooms[shape] {
 				posed.Nodes = append(posed.Nodes, indexes[room])
 			}
@@ -157,7 +173,14 @@ func (s *search) byPriority(index int) bool {
 }
 
 // Admits implements victim.Filter.
-func (*search) Admits(int, int, []int, []victim.Placement) bool { return true }
+func (s *search) Admits(_, node int, evicted []int, _ []victim.Placement) bool {
+	stays := func(pod *ledger.Pod) bool {
+		return !slices.ContainsFunc(evicted, func(index int) bool { return s.candidates[index].pod == pod })
+	}
+	return !slices.ContainsFunc(evicted, func(index int) bool {
+		return s.problem.Pods[index].Node == node && slices.ContainsFunc(s.candidates[index].sharers, stays)
+	})
+}
 
 // Moved implements victim.Rules.
 func (s *search) Moved(index int, direction int64) {

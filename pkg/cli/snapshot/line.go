@@ -75,9 +75,11 @@ func (s *Snapshot) Pending() map[*quota.Queue]amount.Amounts {
 		if queue == nil || waiter.Refusal != "" && queue.Problem == nil || !s.Sees(OtherPods) {
 			continue
 		}
-		for _, level := range queue.Path() {
-			for _, pod := range waiter.Waiting {
-				pending[level].Add(pod.Requests, 1)
+		counted := sets.New[string]()
+		for _, pod := range waiter.Waiting {
+			ask := s.Ledger.Devices.Ask(pod, counted)
+			for _, level := range queue.Path() {
+				pending[level].Add(ask, 1)
 			}
 		}
 	}
@@ -130,13 +132,16 @@ func (s *Snapshot) newWaiter(workload *ledger.Workload) *Waiter {
 }
 
 // startersOf takes the smallest members that meet the need, as they are the likeliest to fit.
-func startersOf(tally *gang.Tally, startable []*ledger.Pod) (starters []*ledger.Pod) {
+func (s *Snapshot) startersOf(tally *gang.Tally, startable []*ledger.Pod) (starters []*ledger.Pod) {
 	if tally.Need() == 0 {
 		return startable[:1]
 	}
-	openings := tally.Openings()
+	openings, gpus := tally.Openings(), make(map[*ledger.Pod]int64, len(startable))
+	for _, pod := range startable {
+		gpus[pod] = s.Needs(pod).GPUs(gpuResources, nil)
+	}
 	for _, pod := range slices.SortedStableFunc(slices.Values(startable), func(a, b *ledger.Pod) int {
-		return cmp.Or(cmp.Compare(a.Requests.GPUs(gpuResources), b.Requests.GPUs(gpuResources)), cmp.Compare(a.Requests[v1.ResourceCPU], b.Requests[v1.ResourceCPU]))
+		return cmp.Or(cmp.Compare(gpus[a], gpus[b]), cmp.Compare(a.Requests[v1.ResourceCPU], b.Requests[v1.ResourceCPU]))
 	}) {
 		if openings.Fill(pod.Path) {
 			starters = append(starters, pod)
@@ -150,7 +155,7 @@ func startersOf(tally *gang.Tally, startable []*ledger.Pod) (starters []*ledger.
 
 func (s *Snapshot) prepare(w *Waiter, startable []*ledger.Pod) {
 	workload, tally := w.Workload, &w.Workload.Tally
-	w.Starters, w.Charges = startersOf(tally, startable), nil
+	w.Starters, w.Charges = s.startersOf(tally, startable), nil
 	ask, counted := amount.Amounts{}, sets.New[string]()
 	for _, pod := range w.Starters {
 		charge := s.Ledger.Devices.Ask(pod, counted)

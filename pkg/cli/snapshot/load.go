@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -28,7 +29,7 @@ const (
 	Queues        Sight = "queues"
 	ElasticQuotas Sight = "ElasticQuotas"
 	Groups        Sight = "PodGroups"
-	Devices       Sight = "DRA claims and classes"
+	Devices       Sight = "DRA claims, classes and slices"
 	Events        Sight = "events"
 )
 
@@ -39,6 +40,7 @@ type Objects struct {
 	Pods          []*v1.Pod
 	DeviceClasses []*resourceapi.DeviceClass
 	Claims        []*resourceapi.ResourceClaim
+	Slices        []*resourceapi.ResourceSlice
 	// Declared has the groups and queues.
 	Declared []*dialect.Object
 	Hidden   []Sight
@@ -80,14 +82,7 @@ func Load(ctx context.Context, clients Clients, namespace string) (*Snapshot, er
 		}
 		return l.unlessForbidden(Namespaces, err)
 	})
-	group.Go(func() (err error) {
-		if o.Claims, err = listWidest[resourceapi.ResourceClaim](ctx, namespace, func(namespace string) lister[*resourceapi.ResourceClaimList] {
-			return l.Kube.ResourceV1().ResourceClaims(namespace).List
-		}); len(o.Claims) > 0 {
-			o.DeviceClasses, err = List[resourceapi.DeviceClass](ctx, l.Kube.ResourceV1().DeviceClasses().List, all)
-		}
-		return l.unlessForbidden(Devices, err)
-	})
+	group.Go(func() error { return l.unlessForbidden(Devices, l.devices(ctx, &o)) })
 	group.Go(func() (err error) {
 		o.Declared, err = l.declared(ctx)
 		return err
@@ -95,12 +90,27 @@ func Load(ctx context.Context, clients Clients, namespace string) (*Snapshot, er
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	if !slices.ContainsFunc(o.Pods, func(pod *v1.Pod) bool { return len(pod.Spec.ResourceClaims) > 0 }) {
+	if len(o.DeviceClasses) == 0 && !slices.ContainsFunc(o.Pods, func(pod *v1.Pod) bool { return len(pod.Spec.ResourceClaims) > 0 }) {
 		l.hidden = slices.DeleteFunc(l.hidden, func(sight Sight) bool { return sight == Devices })
 	}
 	slices.Sort(l.hidden)
 	o.Hidden = slices.Compact(l.hidden)
 	return New(o, time.Now()), nil
+}
+
+// devices reads the classes, claims and slices. Without a class there are no devices, so then it reads no more.
+func (l *loader) devices(ctx context.Context, o *Objects) error {
+	api := l.Kube.ResourceV1()
+	classes, classesErr := List[resourceapi.DeviceClass](ctx, api.DeviceClasses().List, metav1.ListOptions{})
+	if classesErr == nil && len(classes) == 0 {
+		return nil
+	}
+	claims, claimsErr := listWidest[resourceapi.ResourceClaim](ctx, l.namespace, func(namespace string) lister[*resourceapi.ResourceClaimList] {
+		return api.ResourceClaims(namespace).List
+	})
+	published, slicesErr := List[resourceapi.ResourceSlice](ctx, api.ResourceSlices().List, metav1.ListOptions{})
+	o.DeviceClasses, o.Claims, o.Slices = classes, claims, published
+	return cmp.Or(classesErr, claimsErr, slicesErr)
 }
 
 type lister[L runtime.Object] = func(context.Context, metav1.ListOptions) (L, error)

@@ -9,7 +9,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cluster/ledger"
@@ -30,8 +30,10 @@ type Snapshot struct {
 	// statuses has what the scheduler last wrote on muster's own queues.
 	statuses map[string]v1alpha1.QueueStatus
 	rooms    map[string]*Room
-	waiters  map[*ledger.Workload]*Waiter
-	lines    map[string][]*Waiter
+	// namedBy counts the pods that name each claim.
+	namedBy map[*ledger.Claim]int
+	waiters map[*ledger.Workload]*Waiter
+	lines   map[string][]*Waiter
 }
 
 // Room is a node and what is on it.
@@ -39,12 +41,22 @@ type Room struct {
 	*v1.Node
 	// Held is what the Nominees, which wait for this node, request.
 	Allocatable, Used, Held amount.Amounts
-	Pods, Nominees          []*ledger.Pod
+	// Parts is what is idle on DRA devices that are partly used.
+	Parts          amount.Amounts
+	Pods, Nominees []*ledger.Pod
 }
 
 // Free is what is neither used nor held.
 func (r *Room) Free(name v1.ResourceName) int64 {
 	return r.Allocatable[name] - r.Used[name] - r.Held[name]
+}
+
+// FreeFor is Free, less the parts of devices if whole ones are needed.
+func (r *Room) FreeFor(name v1.ResourceName, need int64) int64 {
+	if need%amount.Whole == 0 {
+		return r.Free(name) - r.Parts[name]
+	}
+	return r.Free(name)
 }
 
 // New counts the objects.
@@ -54,6 +66,8 @@ func New(objects Objects, now time.Time) *Snapshot {
 	s.addDeclared()
 	s.addPods()
 	s.Ledger.Settle()
+	s.addDevices()
+	s.countClaimNames()
 	s.formLines()
 	s.holdNominations()
 	if !s.Sees(OtherPods) || !s.Sees(Nodes) {
@@ -71,7 +85,7 @@ func (s *Snapshot) Room(name string) *Room { return s.rooms[name] }
 func (s *Snapshot) addSurroundings() {
 	for _, node := range s.Nodes {
 		s.Ledger.SetNode(node)
-		s.rooms[node.Name] = &Room{Node: node, Allocatable: amount.FromList(node.Status.Allocatable), Used: amount.Amounts{}, Held: amount.Amounts{}}
+		s.rooms[node.Name] = &Room{Node: node, Allocatable: amount.FromList(node.Status.Allocatable), Used: amount.Amounts{}, Held: amount.Amounts{}, Parts: amount.Amounts{}}
 		s.Rooms = append(s.Rooms, s.rooms[node.Name])
 	}
 	slices.SortFunc(s.Rooms, func(a, b *Room) int { return cmp.Or(len(a.Name)-len(b.Name), cmp.Compare(a.Name, b.Name)) })
@@ -87,10 +101,13 @@ func (s *Snapshot) addSurroundings() {
 		}
 	}
 	for _, class := range s.DeviceClasses {
-		s.Ledger.Devices.SetClass(class.Name, v1.ResourceName(ptr.Deref(class.Spec.ExtendedResourceName, "")))
+		s.Ledger.Devices.SetClass(class)
+	}
+	for _, slice := range s.Slices {
+		s.Ledger.Devices.SetSlice(slice)
 	}
 	for _, claim := range s.Claims {
-		s.Ledger.Devices.SetClaim(claim, nil)
+		s.Ledger.Devices.SetClaim(claim)
 	}
 }
 
@@ -111,12 +128,13 @@ func (s *Snapshot) addPods() {
 
 // holdNominations charges the room that is kept for preemptors. A reservation leaves no trace in the API.
 func (s *Snapshot) holdNominations() {
+	counted := sets.New[string]()
 	for _, object := range s.Pods {
 		pod, room := s.Ledger.Pod(object.UID), s.rooms[object.Status.NominatedNodeName]
 		if pod != nil && room != nil && pod.Stage == gang.Waiting {
 			room.Nominees = append(room.Nominees, pod)
-			room.Held.Add(pod.Requests, 1)
-			s.Ledger.Quotas.Add(&quota.Charge{Queue: s.waiters[pod.Workload].Queue, NodeLabels: room.Labels, Amounts: pod.Requests, Held: true})
+			room.Held.Add(s.Needs(pod), 1)
+			s.Ledger.Quotas.Add(&quota.Charge{Queue: s.waiters[pod.Workload].Queue, NodeLabels: room.Labels, Amounts: s.Ledger.Devices.Ask(pod, counted), Held: true})
 		}
 	}
 }

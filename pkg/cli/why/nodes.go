@@ -128,13 +128,13 @@ func (e *Explainer) holders(gaps []fit.Gap) []string {
 
 func (e *Explainer) addGaps(a *Answer, waiter *snapshot.Waiter, outcome *fit.Outcome) {
 	gap, key := outcome.Gaps[0], waiter.Workload.Tally.Topology.Required
-	cause, text := NodesFull, "no node has room for "+describeAmounts(gap.Pod.Requests)
+	cause, text := NodesFull, "no node has room for "+describeAmounts(gap.Needs)
 	if len(waiter.Starters) > 1 {
-		text = fmt.Sprintf("room for %d of %d pods; the next needs %s", len(outcome.Spots), len(waiter.Starters), describeAmounts(gap.Pod.Requests))
+		text = fmt.Sprintf("room for %d of %d pods; the next needs %s", len(outcome.Spots), len(waiter.Starters), describeAmounts(gap.Needs))
 	}
 	switch {
 	case len(gap.Suitable) == 0:
-		cause, text = NoSuitableNode, "none would take "+describeAmounts(gap.Pod.Requests)+" even when empty"
+		cause, text = NoSuitableNode, "none would take "+describeAmounts(gap.Needs)+" even when empty"
 	case key != "":
 		cause, text = Topology, fmt.Sprintf("it must stay inside one %s. The closest, %s, has %s", key, outcome.Domain, text)
 	}
@@ -174,6 +174,8 @@ func describeBar(bar fit.Bar) string {
 		return "without the label " + bar.Detail
 	case fit.TooSmall:
 		return "with too little " + bar.Detail
+	case fit.UnsuitedDevices:
+		return "with too few devices that suit its claims"
 	case fit.Tainted:
 		return "with the taint " + bar.Detail
 	default:
@@ -183,7 +185,7 @@ func describeBar(bar fit.Bar) string {
 
 // liftBar names the change that would open the nodes which came closest.
 func liftBar(gap fit.Gap) string {
-	bars, fresh := gap.Bars(), "a node with "+describeAmounts(gap.Pod.Requests)
+	bars, fresh := gap.Bars(), "a node with "+describeAmounts(gap.Needs)
 	if len(bars) == 0 || len(gap.Suitable) > 0 {
 		return fresh
 	}
@@ -194,6 +196,8 @@ func liftBar(gap fit.Gap) string {
 		return "the label " + bar.Detail + " on the nodes"
 	case fit.TooSmall:
 		return fresh + ", or a request for less " + bar.Detail
+	case fit.UnsuitedDevices:
+		return "a node with devices that match the selectors, capacity and tolerations of its claims"
 	case fit.Tainted:
 		return "a toleration for the taint " + bar.Detail
 	default:

@@ -27,9 +27,9 @@ func TestVolcanoCapability(t *testing.T) {
 		uncountable names
 	}{
 		"cpu: 0, memory: 0, nvidia.com/gpu: 0":                    {limit: amount.Amounts{"nvidia.com/gpu": 0}},
-		"cpu: 2, deviceclass/gpu: 3, deviceclass/nic: 0":          {limit: amount.Amounts{"cpu": 2000, "deviceclass/gpu": 3}},
-		"deviceclass/gpu: 3, memory.deviceclass/gpu: 1Gi":         {amount.Amounts{"deviceclass/gpu": 3}, names{"deviceclass/gpu": "memory.deviceclass/gpu"}},
-		"volcano.sh/vgpu-number: 2, volcano.sh/vgpu-memory: 4000": {amount.Amounts{volcanoVGPUs: 2}, names{volcanoVGPUs: "volcano.sh/vgpu-memory"}},
+		"cpu: 2, deviceclass/gpu: 3, deviceclass/nic: 0":          {limit: amount.Amounts{"cpu": 2000, "deviceclass/gpu": 3000}},
+		"deviceclass/gpu: 3, memory.deviceclass/gpu: 1Gi":         {amount.Amounts{"deviceclass/gpu": 3000}, names{"deviceclass/gpu": "memory.deviceclass/gpu"}},
+		"volcano.sh/vgpu-number: 2, volcano.sh/vgpu-memory: 4000": {amount.Amounts{volcanoVGPUs: 2000}, names{volcanoVGPUs: "volcano.sh/vgpu-memory"}},
 	} {
 		queue := volcanoQueueWith(t, "q", "capability: {"+capability+"}")
 		assert.Equal(t, want.limit, queue.Limit, capability)

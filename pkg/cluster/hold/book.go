@@ -7,6 +7,7 @@ import (
 
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"muster.dev/muster/pkg/cluster/dra"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/quota"
 )
@@ -14,7 +15,7 @@ import (
 // Nodes is the view of the nodes that plans are made on.
 type Nodes interface {
 	// Hold keeps room for a pod and returns the node's labels. It is false if the node does not exist.
-	Hold(node string, pod fwk.PodInfo) (labels map[string]string, exists bool)
+	Hold(node string, pod fwk.PodInfo, devices []*dra.Allocation) (labels map[string]string, exists bool)
 	Release(node string, pod fwk.PodInfo)
 }
 
@@ -54,7 +55,7 @@ func (b *Book) Put(hold *Hold) {
 	b.Drop(hold.Workload)
 	var kept []Spot
 	for _, spot := range hold.Spots {
-		labels, exists := b.nodes.Hold(spot.Node, spot.Info)
+		labels, exists := b.nodes.Hold(spot.Node, spot.Info, spot.Room.Devices)
 		if !exists {
 			continue
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"muster.dev/muster/pkg/cluster/dra"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/quota"
@@ -16,7 +17,7 @@ const gpu = "nvidia.com/gpu"
 // nodes counts the pods that room is held for, on the nodes that exist.
 type nodes map[string]int
 
-func (n nodes) Hold(node string, _ fwk.PodInfo) (map[string]string, bool) {
+func (n nodes) Hold(node string, _ fwk.PodInfo, _ []*dra.Allocation) (map[string]string, bool) {
 	_, exists := n[node]
 	if exists {
 		n[node]++
@@ -80,7 +81,7 @@ func TestSameRoom(t *testing.T) {
 		"node":    {Queue: "q", Spots: on("b")},
 		"members": {Queue: "q", Spots: on("a", "a")},
 		"amounts": {Queue: "q", Spots: []Spot{{Node: "a"}}},
-		"devices": {Queue: "q", Spots: []Spot{{Node: "a", Room: Room{Amounts: amount.Amounts{gpu: 2}, Devices: []ledger.Device{{Name: "gpu-0"}}}}}},
+		"devices": {Queue: "q", Spots: []Spot{{Node: "a", Room: Room{Amounts: amount.Amounts{gpu: 2}, Devices: []*dra.Allocation{{}}}}}},
 	} {
 		assert.False(t, held.SameRoom(other), name)
 	}

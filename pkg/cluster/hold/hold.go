@@ -8,6 +8,7 @@ import (
 
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"muster.dev/muster/pkg/cluster/dra"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/quota"
@@ -57,8 +58,8 @@ type Spot struct {
 type Room struct {
 	// Amounts is what its queue is charged. Devices count under their resource's name.
 	Amounts amount.Amounts
-	// Devices are those that its claims have been allocated.
-	Devices []ledger.Device
+	// Devices are those that its claims are to get. They may still be in use.
+	Devices []*dra.Allocation
 }
 
 // On reports whether the hold has room on the node.
@@ -69,6 +70,6 @@ func (h *Hold) On(node string) bool {
 // SameRoom reports whether two holds keep the same nodes, quota and devices for the same members.
 func (h *Hold) SameRoom(other *Hold) bool {
 	return h.Queue == other.Queue && slices.EqualFunc(h.Spots, other.Spots, func(a, b Spot) bool {
-		return a.Info == b.Info && a.Node == b.Node && maps.Equal(a.Room.Amounts, b.Room.Amounts) && slices.Equal(a.Room.Devices, b.Room.Devices)
+		return a.Info == b.Info && a.Node == b.Node && maps.Equal(a.Room.Amounts, b.Room.Amounts) && slices.EqualFunc(a.Room.Devices, b.Room.Devices, dra.SameDevices)
 	})
 }

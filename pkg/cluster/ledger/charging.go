@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"muster.dev/muster/apis/config"
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
@@ -110,13 +111,15 @@ func (l *Ledger) queueOf(pod *Pod) string {
 
 func (l *Ledger) recharge(pod *Pod) {
 	var charge *quota.Charge
+	pod.price, pod.nodeLabels = nil, nil
 	if pod.Node != "" {
+		pod.price, pod.nodeLabels = l.Devices.PriceOfRequests(pod.Requests), l.nodes[pod.Node].labels
 		if queue := l.queueOf(pod); queue != "" {
-			charge = &quota.Charge{Queue: queue, NodeLabels: l.nodes[pod.Node].labels, Amounts: pod.Requests}
+			charge = &quota.Charge{Queue: queue, NodeLabels: pod.nodeLabels, Amounts: pod.price}
 		}
 	}
 	pod.charge = l.changes.replace(l.Quotas, pod.charge, charge)
-	l.Devices.chargeClaims(pod)
+	l.Devices.link(pod)
 }
 
 // replace swaps one charge for another, either of which may be nil, and returns the one in force.
@@ -158,16 +161,25 @@ func (p *Pod) Charges() []*quota.Charge {
 	return charges
 }
 
-// Footprint returns the pod's requests and the devices of its unshared claims. Do not change it.
+// Claims returns those that a pod with a node uses. Do not change the slice.
+func (p *Pod) Claims() []*Claim { return p.claims }
+
+// Footprint is what a pod costs: its requests and, once it has a node, its even part of each of its claims. Do not change it.
 func (p *Pod) Footprint() amount.Amounts {
-	if len(p.claims) == 0 {
+	if p.price == nil {
 		return p.Requests
 	}
-	footprint := maps.Clone(p.Requests)
+	if len(p.claims) == 0 {
+		return p.price
+	}
+	footprint := maps.Clone(p.price)
 	for _, claim := range p.claims {
-		if len(claim.users) == 1 {
-			footprint.Add(claim.amounts, 1)
-		}
+		footprint.Add(claim.partOf(claim.amounts, p), 1)
 	}
 	return footprint
+}
+
+// GPUs is the footprint's, in thousandths.
+func (p *Pod) GPUs(resources config.GPUResources) int64 {
+	return p.Footprint().GPUs(resources, p.nodeLabels)
 }

@@ -1,242 +1,292 @@
 package ledger
 
 import (
-	"cmp"
-	"fmt"
-	"maps"
+	"iter"
 	"slices"
-	"strings"
+	"time"
 
-	v1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/dynamic-resource-allocation/resourceclaim"
-	"k8s.io/utils/ptr"
 
-	"muster.dev/muster/pkg/policy/amount"
-	"muster.dev/muster/pkg/policy/quota"
+	"muster.dev/muster/pkg/cluster/dra"
 )
 
-// Devices follows DRA claims, each of which is charged once however many pods use it.
+// Devices follows DRA claims, the pods that use them, and the devices that they have.
 type Devices struct {
-	quotas  *quota.Tree
-	changes *Changes
+	*dra.Inventory
+	Pricing
 
-	configured, declared map[string]v1.ResourceName
-	claims               map[types.NamespacedName]*claim
-	// byClass has the classes that some queue limits by name. Their devices are charged under that name too.
-	byClass sets.Set[string]
+	ledger *Ledger
+	claims map[claimKey]*Claim
+	// unused has the claims with devices and no user, and when a plan first counted on their release.
+	unused map[*Claim]time.Time
+	// reserved has the claims that each pod in the cycle allocates.
+	reserved map[types.UID][]*Claim
 }
 
-type claim struct {
-	name   types.NamespacedName
-	object *resourceapi.ResourceClaim
-	// planned is the allocation that the scheduler last made for it, which may not be stored.
-	planned *resourceapi.AllocationResult
-	amounts amount.Amounts
-	// users have a node, and the first of them that is in a queue pays.
-	users  []*Pod
-	charge *quota.Charge
+// DeviceChanges is what happened to devices and claims between two calls of Settle.
+type DeviceChanges struct {
+	dra.Changes
+	// Freed means that a claim gave up devices or pods, or that one which pods may share was allocated.
+	Freed bool
+	// CameOrWent means that some claim did.
+	CameOrWent bool
 }
 
-func newDevices(quotas *quota.Tree, changes *Changes) *Devices {
-	return &Devices{quotas: quotas, changes: changes,
-		configured: map[string]v1.ResourceName{}, declared: map[string]v1.ResourceName{}, claims: map[types.NamespacedName]*claim{}}
+func newDevices(l *Ledger) *Devices {
+	inventory := dra.NewInventory()
+	return &Devices{Inventory: inventory, Pricing: Pricing{inventory: inventory, limited: sets.New[string]()}, ledger: l,
+		claims: map[claimKey]*Claim{}, unused: map[*Claim]time.Time{}, reserved: map[types.UID][]*Claim{}}
 }
 
-// ChargeClassAs names the resource of a DRA class that declares none. Call it before the first claim is added.
-func (d *Devices) ChargeClassAs(class string, resource v1.ResourceName) error {
-	if other, named := d.configured[class]; named && other != resource {
-		return fmt.Errorf("the profiles charge device class %q as both %s and %s, but they share one ledger", class, other, resource)
-	}
-	d.configured[class] = resource
-	return nil
-}
-
-// SetClass notes a class's extended resource name, which is empty if it has none or is gone.
-func (d *Devices) SetClass(class string, resource v1.ResourceName) {
-	if d.declared[class] == resource {
+// SetClaim adds or updates a claim. It ignores a version older than the one that it has.
+func (d *Devices) SetClaim(object *resourceapi.ResourceClaim) {
+	claim, changes := d.claim(keyOf(object)), &d.ledger.changes.Devices
+	old := claim.Object
+	if old == nil || old.UID != object.UID {
+		claim.Spec, claim.released, changes.CameOrWent = dra.NewSpec(object.Spec.Devices), false, true
+	} else if order, err := resourceversion.CompareResourceVersion(object.ResourceVersion, old.ResourceVersion); err == nil && order < 0 {
 		return
 	}
-	d.declared[class] = resource
-	if resource == "" {
-		delete(d.declared, class)
+	changes.Freed = changes.Freed || len(object.Status.ReservedFor) < len(claim.reservations())
+	claim.Object = object
+	var stored *dra.Allocation
+	if object.Status.Allocation != nil {
+		stored = dra.Read(claim.Spec, object.Status.Allocation)
 	}
-	d.changes.Rules = true
-	for _, claim := range d.claims {
-		d.chargeClaim(claim)
+	d.store(claim, stored)
+	if owner := d.ledger.pods[claim.key.extendedFor]; owner != nil {
+		d.link(owner)
 	}
-}
-
-// followQueues finds the classes that the settled queues limit by name.
-func (d *Devices) followQueues() {
-	classes := sets.New[string]()
-	for queue := range d.quotas.Queues() {
-		for _, name := range slices.AppendSeq(queue.Limit.Names(), maps.Keys(queue.Uncountable)) {
-			if class, found := strings.CutPrefix(string(name), quota.DeviceClassPrefix); found {
-				classes.Insert(class)
-			}
-		}
-	}
-	if classes.Equal(d.byClass) {
-		return
-	}
-	d.byClass = classes
-	for _, claim := range d.claims {
-		d.chargeClaim(claim)
-	}
-}
-
-// SetClaim adds or updates a claim. planned, if not nil, is an allocation about to be stored.
-func (d *Devices) SetClaim(object *resourceapi.ResourceClaim, planned *resourceapi.AllocationResult) {
-	claim := d.claim(types.NamespacedName{Namespace: object.Namespace, Name: object.Name})
-	if planned != nil || object.Status.Allocation != nil || claim.object != nil && claim.object.UID != object.UID {
-		claim.planned = planned
-	}
-	claim.object = object
-	d.chargeClaim(claim)
 }
 
 // DeleteClaim forgets a claim.
-func (d *Devices) DeleteClaim(name types.NamespacedName) {
-	claim := d.claim(name)
-	claim.object, claim.planned = nil, nil
-	d.chargeClaim(claim)
+func (d *Devices) DeleteClaim(object *resourceapi.ResourceClaim) {
+	if claim := d.claims[keyOf(object)]; claim != nil && claim.Object != nil && claim.Object.UID == object.UID {
+		claim.Object, claim.released, d.ledger.changes.Devices.CameOrWent = nil, false, true
+		d.store(claim, nil)
+	}
 }
 
-// Ask returns what a waiting pod would be charged. counted has the claims that
-// its siblings pay for, and gets this pod's. Do not change the result.
-func (d *Devices) Ask(pod *Pod, counted sets.Set[string]) amount.Amounts {
-	names := ClaimNames(pod.Object)
-	if len(names) == 0 {
-		return pod.Requests
+// store replaces the allocation that the API server has, either of which may be nil.
+func (d *Devices) store(claim *Claim, stored *dra.Allocation) {
+	old, changes := claim.stored, &d.ledger.changes.Devices
+	if old != nil && stored != nil && dra.SameDevices(old, stored) {
+		old.Result = stored.Result
+	} else {
+		// A pod that found no devices for a claim may now join the one that has.
+		changes.Freed = changes.Freed || old != nil || stored != nil && metav1.GetControllerOfNoCopy(claim.Object) == nil
+		d.Remove(old)
+		d.Add(stored)
+		claim.stored = stored
+		delete(d.unused, claim)
 	}
-	ask := maps.Clone(pod.Requests)
-	for _, name := range names {
-		if claim := d.claims[types.NamespacedName{Namespace: pod.Object.Namespace, Name: name}]; claim != nil && claim.charge == nil && !counted.Has(name) {
-			counted.Insert(name)
-			ask.Add(claim.amounts, 1)
+	if claim.planned != nil && stored != nil && dra.SameDevices(claim.planned, stored) {
+		d.unplan(claim)
+	}
+	d.update(claim)
+}
+
+// Reserve counts an allocation that the cycle is about to store for a pod with a node. It counts until
+// it is seen stored or Unreserve is called, also if the pod is deleted, since the write may be under way.
+func (d *Devices) Reserve(pod *Pod, allocated *resourceapi.ResourceClaim) {
+	claim, uid := d.claim(keyOf(allocated)), pod.Object.UID
+	d.unplan(claim)
+	claim.planned, claim.plannedFor = dra.Read(dra.NewSpec(allocated.Spec.Devices), allocated.Status.Allocation), uid
+	d.reserved[uid] = append(d.reserved[uid], claim)
+	d.Add(claim.planned)
+	d.link(pod)
+}
+
+// Unreserve says that a pod's cycle will store nothing more.
+func (d *Devices) Unreserve(uid types.UID) {
+	for _, claim := range d.reserved[uid] {
+		if claim.plannedFor == uid {
+			d.unplan(claim)
+			d.update(claim)
+			d.ledger.changes.Devices.Freed = true
 		}
 	}
-	return ask
+	delete(d.reserved, uid)
 }
 
-// ClaimNames lists the pod's claims that have been made so far.
-func ClaimNames(pod *v1.Pod) []string {
-	var names []string
-	for i := range pod.Spec.ResourceClaims {
-		if name, _, err := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i]); err == nil && name != nil {
-			names = append(names, *name)
-		}
+func (d *Devices) unplan(claim *Claim) {
+	d.Remove(claim.planned)
+	claim.planned, claim.plannedFor = nil, ""
+}
+
+func (d *Devices) claim(key claimKey) *Claim {
+	if d.claims[key] == nil {
+		d.claims[key] = &Claim{key: key}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	return d.claims[key]
 }
 
-// Device is one DRA device.
-type Device struct{ Driver, Pool, Name string }
-
-// Allocated lists the devices that the pod's claims have been given so far.
-func (d *Devices) Allocated(pod *Pod) (allocated []Device) {
-	for _, name := range ClaimNames(pod.Object) {
-		claim := d.claims[types.NamespacedName{Namespace: pod.Object.Namespace, Name: name}]
-		if claim == nil || claim.object == nil || claim.object.Status.Allocation == nil {
-			continue
-		}
-		for _, result := range claim.object.Status.Allocation.Devices.Results {
-			allocated = append(allocated, Device{Driver: result.Driver, Pool: result.Pool, Name: result.Device})
-		}
+// Claim returns the claim, or nil if it has not been seen.
+func (d *Devices) Claim(namespace, name string) *Claim {
+	if claim := d.claims[claimKey{namespace: namespace, name: name}]; claim != nil && claim.Object != nil {
+		return claim
 	}
-	return allocated
+	return nil
 }
 
-func (d *Devices) claim(name types.NamespacedName) *claim {
-	if d.claims[name] == nil {
-		d.claims[name] = &claim{name: name}
-	}
-	return d.claims[name]
+// ExtendedClaim returns the claim that Kubernetes made of a pod's extended resources, or nil.
+func (d *Devices) ExtendedClaim(pod *Pod) *Claim {
+	return d.claims[claimKey{namespace: pod.Object.Namespace, extendedFor: pod.Object.UID}]
 }
 
-// chargeClaims makes the pod a user of its claims while it has a node.
-func (d *Devices) chargeClaims(pod *Pod) {
+// link makes the pod a user of its claims while it has a node.
+func (d *Devices) link(pod *Pod) {
 	before := pod.claims
 	pod.claims = nil
 	if pod.Node != "" {
 		for _, name := range ClaimNames(pod.Object) {
-			claim := d.claim(types.NamespacedName{Namespace: pod.Object.Namespace, Name: name})
-			pod.claims = append(pod.claims, claim)
-			if !slices.Contains(claim.users, pod) {
-				claim.users = append(claim.users, pod)
-			}
-			d.chargeClaim(claim)
+			pod.claims = append(pod.claims, d.claim(claimKey{namespace: pod.Object.Namespace, name: name}))
 		}
+		if extended := d.ExtendedClaim(pod); extended != nil {
+			pod.claims = append(pod.claims, extended)
+		}
+	}
+	for _, claim := range pod.claims {
+		if !slices.Contains(claim.users, pod) {
+			claim.users = append(claim.users, pod)
+		}
+		d.update(claim)
 	}
 	for _, claim := range before {
-		if !slices.Contains(pod.claims, claim) {
-			claim.users = slices.DeleteFunc(claim.users, func(user *Pod) bool { return user == pod })
-			d.chargeClaim(claim)
+		if slices.Contains(pod.claims, claim) {
+			continue
+		}
+		claim.users = slices.DeleteFunc(claim.users, func(user *Pod) bool { return user == pod })
+		d.update(claim)
+	}
+}
+
+// update brings a claim's charge up to date, and forgets a claim of which nothing is left.
+func (d *Devices) update(claim *Claim) {
+	claim.amounts = d.amountsOf(claim)
+	claim.charge = d.ledger.changes.replace(d.ledger.Quotas, claim.charge, chargeOf(claim))
+	if claim.stored == nil || len(claim.users) > 0 {
+		delete(d.unused, claim)
+	} else if _, known := d.unused[claim]; !known {
+		d.unused[claim] = time.Time{}
+	}
+	if claim.Object == nil && claim.planned == nil && len(claim.users) == 0 {
+		delete(d.claims, claim.key)
+	}
+}
+
+// Releasing yields the claims whose pods have gone and whose devices the claim controller has yet to free.
+// Each comes with the time at which it was first yielded.
+func (d *Devices) Releasing(now time.Time) iter.Seq2[*Claim, time.Time] {
+	stillWaits := func(user resourceapi.ResourceClaimConsumerReference) bool {
+		pod := d.ledger.pods[user.UID]
+		return pod != nil && !pod.finished
+	}
+	return func(yield func(*Claim, time.Time) bool) {
+		for claim, since := range d.unused {
+			ends := (len(claim.reservations()) > 0 || claim.Object.DeletionTimestamp != nil) && claim.EndsWithItsPods() && !slices.ContainsFunc(claim.reservations(), stillWaits)
+			if !ends && !claim.released {
+				continue
+			}
+			if since.IsZero() {
+				since, d.unused[claim] = now, now
+			}
+			if !yield(claim, since) {
+				return
+			}
 		}
 	}
 }
 
-func (d *Devices) chargeClaim(claim *claim) {
-	claim.amounts = countDevices(claim, d.resourceOf)
-	if d.byClass.Len() > 0 {
-		maps.Copy(claim.amounts, countDevices(claim, d.classNameOf))
-	}
-	var charge *quota.Charge
-	if payer := slices.IndexFunc(claim.users, func(user *Pod) bool { return user.charge != nil }); payer >= 0 && len(claim.amounts) > 0 {
-		own := claim.users[payer].charge
-		charge = &quota.Charge{Queue: own.Queue, NodeLabels: own.NodeLabels, Amounts: claim.amounts}
-	}
-	claim.charge = d.changes.replace(d.quotas, claim.charge, charge)
-	if claim.object == nil && len(claim.users) == 0 {
-		delete(d.claims, claim.name)
-	}
-}
-
-// countDevices returns the devices that a claim was allocated or, before that, the fewest that it can be.
-func countDevices(claim *claim, resourceOf func(class string) v1.ResourceName) amount.Amounts {
-	if claim.object == nil {
+// Abandoned lists the claims that a failed bind has left with devices for these waiting pods, and that nothing else will free.
+func (d *Devices) Abandoned(pods []*Pod) (abandoned []*resourceapi.ResourceClaim) {
+	if len(d.claims) == 0 {
 		return nil
 	}
-	amounts, allocation := amount.Amounts{}, cmp.Or(claim.object.Status.Allocation, claim.planned)
-	for _, request := range claim.object.Spec.Devices.Requests {
-		// options maps the name that an allocation would give to each way of meeting the request.
-		type option struct {
-			resource v1.ResourceName
-			count    int64
+	foreign := func(user resourceapi.ResourceClaimConsumerReference) bool {
+		return !slices.Contains(pods, d.ledger.pods[user.UID])
+	}
+	for _, pod := range pods {
+		if extended := d.ExtendedClaim(pod); extended != nil && extended.Object != nil {
+			abandoned = append(abandoned, extended.Object)
 		}
-		options := map[string]option{}
-		if exact := request.Exactly; exact != nil && !ptr.Deref(exact.AdminAccess, false) {
-			options[request.Name] = option{resourceOf(exact.DeviceClassName), max(1, exact.Count)}
-		}
-		for _, alternative := range request.FirstAvailable {
-			options[request.Name+"/"+alternative.Name] = option{resourceOf(alternative.DeviceClassName), max(1, alternative.Count)}
-		}
-		if allocation != nil {
-			for _, result := range allocation.Devices.Results {
-				if met, ok := options[result.Request]; ok {
-					amounts[met.resource]++
-				}
+		for _, name := range ClaimNames(pod.Object) {
+			claim := d.Claim(pod.Object.Namespace, name)
+			if _, unused := d.unused[claim]; unused && slices.Contains(claim.Object.Finalizers, resourceapi.Finalizer) &&
+				!slices.ContainsFunc(claim.reservations(), foreign) && !slices.Contains(abandoned, claim.Object) {
+				abandoned = append(abandoned, claim.Object)
 			}
-		} else if all := slices.Collect(maps.Values(options)); len(all) > 0 &&
-			!slices.ContainsFunc(all, func(other option) bool { return other.resource != all[0].resource }) {
-			amounts[all[0].resource] += min(amount.Ceiling, slices.MinFunc(all, func(a, b option) int { return cmp.Compare(a.count, b.count) }).count)
 		}
 	}
-	delete(amounts, "")
-	return amounts
+	return abandoned
 }
 
-func (d *Devices) resourceOf(class string) v1.ResourceName {
-	return cmp.Or(d.declared[class], d.configured[class])
-}
-
-func (d *Devices) classNameOf(class string) v1.ResourceName {
-	if !d.byClass.Has(class) {
-		return ""
+// Orphans lists the claims that a scheduler allocated and that nothing has reserved since the last call.
+// A pod that is deleted after a failed bind leaves one, and the claim controller frees only what it unreserves itself.
+func (d *Devices) Orphans() (orphans []*resourceapi.ResourceClaim) {
+	for claim := range d.unused {
+		if object := claim.Object; len(claim.reservations()) == 0 && slices.Contains(object.Finalizers, resourceapi.Finalizer) {
+			if claim.orphaned == object.ResourceVersion {
+				orphans = append(orphans, object)
+			}
+			claim.orphaned = object.ResourceVersion
+		}
 	}
-	return v1.ResourceName(quota.DeviceClassPrefix + class)
+	return orphans
+}
+
+// BeginRelease keeps pods from using an abandoned claim until done is called with what has become of it: nil if it is gone or going.
+// It returns nil if the claim's release is under way already.
+func (d *Devices) BeginRelease(object *resourceapi.ResourceClaim) (done func(freed *resourceapi.ResourceClaim, err error)) {
+	claim := d.claims[keyOf(object)]
+	if claim.released {
+		return nil
+	}
+	claim.released = true
+	return func(freed *resourceapi.ResourceClaim, err error) {
+		// One that is going stays released, or it would be released again and again until the watch says so.
+		if claim.Object == nil || claim.Object.UID != object.UID || freed == nil && err == nil {
+			return
+		}
+		claim.released = false
+		// The watch may be behind, and a pod must not be placed with the old allocation.
+		if freed != nil {
+			d.SetClaim(freed)
+			d.ledger.changes.Devices.Freed = true
+		}
+	}
+}
+
+// settle applies changes of devices and classes to what pods and claims are charged.
+func (d *Devices) settle() {
+	l := d.ledger
+	changes := d.Settle()
+	l.changes.Devices.Changes = changes
+	repriced := l.changes.Rules && d.followQueues(l.Quotas) || changes.Reclassed
+	if repriced {
+		l.changes.Rules = true
+		for _, pod := range l.pods {
+			if pod.Node != "" {
+				l.unsettled.Insert(pod)
+			}
+		}
+	}
+	if !changes.Published && !repriced {
+		return
+	}
+	for _, claim := range d.claims {
+		// The size of a part is known only once its device is.
+		if repriced || claim.Allocation() != nil && claim.Allocation().InParts() {
+			d.update(claim)
+		}
+	}
+	for node := range changes.Nodes {
+		if entry := l.nodes[node]; entry != nil && entry.exists {
+			entry.countCapacity(l.Quotas, d.CapacityOf(node))
+		}
+	}
 }

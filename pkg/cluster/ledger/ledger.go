@@ -47,10 +47,11 @@ type Ledger struct {
 type nodeIndex map[string]*nodeEntry
 
 type nodeEntry struct {
-	exists      bool
-	labels      map[string]string
-	allocatable amount.Amounts
-	pods        sets.Set[*Pod]
+	exists bool
+	labels map[string]string
+	// capacity is allocatable, and the DRA devices that have a name to be charged under.
+	allocatable, capacity amount.Amounts
+	pods                  sets.Set[*Pod]
 }
 
 // Changes is what happened between two calls of Settle.
@@ -63,6 +64,7 @@ type Changes struct {
 	Rules bool
 	// Charged and Refunded mean that some queue's use rose or fell.
 	Charged, Refunded bool
+	Devices           DeviceChanges
 }
 
 func newChanges() Changes {
@@ -85,7 +87,7 @@ func New() *Ledger {
 		unsettled:    sets.New[*Pod](),
 		changes:      newChanges(),
 	}
-	l.Devices = newDevices(l.Quotas, &l.changes)
+	l.Devices = newDevices(l)
 	l.History = newHistory(l)
 	l.PriorityClasses = &PriorityClasses{ledger: l, allowed: sets.New[string](), classes: map[string]priorityClass{}}
 	return l
@@ -94,8 +96,8 @@ func New() *Ledger {
 // Settle brings charges and tallies up to date, and returns what changed.
 func (l *Ledger) Settle() Changes {
 	l.changes.Rules = l.Quotas.Settle() || l.changes.Rules
+	l.Devices.settle()
 	if l.changes.Rules {
-		l.Devices.followQueues()
 		for _, pod := range l.pods {
 			if pod.Node != "" && !pod.recorded {
 				l.unsettled.Insert(pod)
@@ -119,7 +121,8 @@ func (l *Ledger) Settle() Changes {
 // Settled reports whether Settle has nothing to apply or to return.
 func (l *Ledger) Settled() bool {
 	c := &l.changes
-	return l.Quotas.Settled() && l.unsettled.Len() == 0 && c.Workloads.Len() == 0 && c.Groups.Len() == 0 && !c.Rules && !c.Charged && !c.Refunded
+	return l.Quotas.Settled() && l.unsettled.Len() == 0 && c.Workloads.Len() == 0 && c.Groups.Len() == 0 && !c.Rules && !c.Charged && !c.Refunded &&
+		l.Devices.Settled() && !c.Devices.Freed && !c.Devices.CameOrWent
 }
 
 // Pod returns the pod, or nil.
@@ -163,19 +166,28 @@ func (l *Ledger) SetNode(node *v1.Node) {
 	if !maps.Equal(entry.labels, node.Labels) {
 		maps.Copy(l.unsettled, entry.pods)
 	}
-	allocatable := amount.FromList(node.Status.Allocatable)
-	if !maps.Equal(entry.allocatable, allocatable) {
-		l.Quotas.AddCapacity(entry.allocatable, -1)
-		l.Quotas.AddCapacity(allocatable, 1)
+	if allocatable := amount.FromList(node.Status.Allocatable); !entry.exists || !maps.Equal(entry.allocatable, allocatable) {
+		entry.allocatable = allocatable
+		entry.countCapacity(l.Quotas, l.Devices.CapacityOf(node.Name))
 	}
-	entry.exists, entry.labels, entry.allocatable = true, node.Labels, allocatable
+	entry.exists, entry.labels = true, node.Labels
+}
+
+func (e *nodeEntry) countCapacity(quotas *quota.Tree, devices amount.Amounts) {
+	quotas.AddCapacity(e.capacity, -1)
+	e.capacity = e.allocatable
+	if len(devices) > 0 {
+		e.capacity = maps.Clone(e.allocatable)
+		e.capacity.RaiseTo(devices)
+	}
+	quotas.AddCapacity(e.capacity, 1)
 }
 
 // DeleteNode forgets a node. Its pods stay charged until they are deleted.
 func (l *Ledger) DeleteNode(name string) {
 	entry := l.nodes.entry(name)
-	l.Quotas.AddCapacity(entry.allocatable, -1)
-	entry.exists, entry.allocatable = false, nil
+	l.Quotas.AddCapacity(entry.capacity, -1)
+	entry.exists, entry.allocatable, entry.capacity = false, nil, nil
 	l.nodes.prune(name)
 }
 

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/apis/v1alpha1"
+	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/quota"
 	"muster.dev/muster/pkg/sandbox/with"
 )
@@ -36,7 +37,7 @@ func newLedger(queues ...*v1alpha1.Queue) *Ledger {
 
 func used(l *Ledger, queue string) int64 {
 	l.Settle()
-	return l.Quotas.Queue(queue).Total.Used[with.GPU]
+	return l.Quotas.Queue(queue).Total.Used[with.GPU] / amount.Whole
 }
 
 func TestChargeCannotBeDodgedOrForged(t *testing.T) {
@@ -74,10 +75,10 @@ func TestAClaimIsChargedOnceWhileAnyPodUsesIt(t *testing.T) {
 		{Name: "watch", Exactly: &resourceapi.ExactDeviceRequest{DeviceClassName: "gpu", Count: 8, AdminAccess: new(true)}},
 		{Name: "network", Exactly: &resourceapi.ExactDeviceRequest{DeviceClassName: "nic", Count: 4}},
 	}
-	l.Devices.SetClaim(claim, nil)
+	l.Devices.SetClaim(claim)
 	var pods []*Pod
 	counted := sets.New[string]()
-	for i, ask := range []int64{2, 0} {
+	for i, ask := range []int64{2000, 0} {
 		pods = append(pods, l.SetPod(newPod(fmt.Sprint("user", i), with.PodFunc(func(pod *v1.Pod) {
 			pod.Spec.ResourceClaims = []v1.PodResourceClaim{{ResourceClaimName: &claim.Name}}
 		}))))
@@ -86,10 +87,29 @@ func TestAClaimIsChargedOnceWhileAnyPodUsesIt(t *testing.T) {
 	l.Assume(pods[0], "n0", "a")
 	l.Assume(pods[1], "n0", "a")
 	assert.EqualValues(t, 2, used(l, "a"))
-	assert.Zero(t, pods[0].Footprint()[with.GPU], "evicting one of two users frees nothing")
+	assert.EqualValues(t, 1000, pods[0].Footprint()[with.GPU], "each of two users costs half")
 	l.DeletePod("user0")
 	assert.EqualValues(t, 2, used(l, "a"))
-	assert.EqualValues(t, 2, pods[1].Footprint()[with.GPU])
+	assert.EqualValues(t, 2000, pods[1].Footprint()[with.GPU])
 	l.Unassume(pods[1])
 	assert.Zero(t, used(l, "a"))
+}
+
+func TestReservedDevicesOutlastADeletedPod(t *testing.T) {
+	l := newLedger()
+	l.Devices.SetClass(with.NewDeviceClass(with.GPUDriver))
+	l.Devices.SetSlice(with.NewSlice(with.GPUDriver, "n0", 1))
+	claim := with.NewDeviceClaim("claim", with.Devices(with.GPUDriver, 1))
+	l.Devices.SetClaim(claim)
+	pod := l.SetPod(newPod("pod", with.DeviceClaim("claim")))
+	l.Settle()
+	l.Assume(pod, "n0", "")
+	allocated := claim.DeepCopy()
+	allocated.Status.Allocation = &resourceapi.AllocationResult{}
+	allocated.Status.Allocation.Devices.Results = []resourceapi.DeviceRequestAllocationResult{{Request: "device", Driver: with.GPUDriver, Pool: "n0", Device: "device-0"}}
+	l.Devices.Reserve(pod, allocated)
+	l.DeletePod("pod")
+	assert.Zero(t, l.Devices.SupplyOf("n0", with.GPUDriver).Free, "the write may be under way")
+	l.Devices.Unreserve("pod")
+	assert.EqualValues(t, amount.Whole, l.Devices.SupplyOf("n0", with.GPUDriver).Free)
 }

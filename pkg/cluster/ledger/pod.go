@@ -35,7 +35,10 @@ type Pod struct {
 	named    string
 	recorded bool
 	charge   *quota.Charge
-	claims   []*claim
+	claims   []*Claim
+	// price is Requests as a queue is charged them, and nodeLabels are its node's. Both are nil without a node.
+	price      amount.Amounts
+	nodeLabels map[string]string
 	// inherited is nil unless the pod replaces one that muster evicted.
 	inherited *Age
 
@@ -212,6 +215,7 @@ func (l *Ledger) Assume(pod *Pod, node, queue string) {
 func (l *Ledger) Unassume(pod *Pod) {
 	if !pod.Bound && l.pods[pod.Object.UID] == pod {
 		pod.named, pod.recorded = "", false
+		l.Devices.Unreserve(pod.Object.UID)
 		l.move(pod, "")
 		l.restage(pod)
 	}

@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 
+	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/quota"
 	"muster.dev/muster/pkg/sandbox/with"
@@ -100,7 +101,7 @@ func TestLedgerEqualsARecountAndLeaksNothing(t *testing.T) {
 						}
 					}
 				}
-				for account, got := range map[string]int64{"a": used(l, "a"), "b": used(l, "b"), "org": used(l, "org"), "h100": l.Quotas.Queue("org").ByFlavor[0].Used[with.GPU]} {
+				for account, got := range map[string]int64{"a": used(l, "a"), "b": used(l, "b"), "org": used(l, "org"), "h100": l.Quotas.Queue("org").ByFlavor[0].Used[with.GPU] / amount.Whole} {
 					require.GreaterOrEqual(t, int(got), least[account], account)
 					require.LessOrEqual(t, int(got), most[account], account)
 				}

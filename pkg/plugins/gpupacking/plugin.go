@@ -55,8 +55,8 @@ func (p *plugin) ReadsOnlyRoom() {}
 // ask is a pod as Score needs it.
 type ask struct {
 	packing.Size
-	// kinds are the GPU resources that it requests.
-	kinds []v1.ResourceName
+	// kinds has what it requests of each GPU resource.
+	kinds map[v1.ResourceName]float64
 }
 
 func (a *ask) Clone() fwk.StateData { return a }
@@ -72,10 +72,10 @@ func (p *plugin) PreScore(_ context.Context, state fwk.CycleState, pod *v1.Pod, 
 
 func (p *plugin) askOf(pod *v1.Pod) *ask {
 	requests := amount.OfPod(pod)
-	own := &ask{Size: packing.Size{MilliCPU: requests[v1.ResourceCPU], Memory: requests[v1.ResourceMemory]}}
+	own := &ask{Size: packing.Size{MilliCPU: requests[v1.ResourceCPU], Memory: requests[v1.ResourceMemory]}, kinds: map[v1.ResourceName]float64{}}
 	for name, value := range requests {
 		if p.gpus.Has(name) {
-			own.GPUs, own.kinds = own.GPUs+value, append(own.kinds, name)
+			own.kinds[name] = amount.InUnits(name, value)
 		}
 	}
 	return own
@@ -90,25 +90,58 @@ func (p *plugin) Score(_ context.Context, state fwk.CycleState, pod *v1.Pod, nod
 	if err != nil {
 		data = p.askOf(pod) // PreScore is disabled
 	}
-	own := data.(*ask)
-	all, used := node.GetAllocatable(), node.GetRequested()
-	size := packing.Size{MilliCPU: all.GetMilliCPU(), Memory: all.GetMemory()}
-	free := packing.Size{MilliCPU: size.MilliCPU - used.GetMilliCPU(), Memory: size.Memory - used.GetMemory()}
-	for name, value := range all.GetScalarResources() {
-		if slices.Contains(own.kinds, name) || own.GPUs == 0 && p.gpus.Has(name) {
-			size.GPUs += value
-			free.GPUs += max(0, value-used.GetScalarResources()[name])
-		}
+	own, planned := data.(*ask), hooks.DevicesOf(state)
+	var devices []packing.Devices
+	if planned != nil {
+		devices = planned.On(node.Node().Name)
 	}
-	// GPUs that come from DRA are not in the node's numbers, so there is nothing to go by.
-	if size.GPUs == 0 && (own.GPUs > 0 || len(pod.Spec.ResourceClaims) > 0) {
+	score, fits := p.pack(own, node, devices)
+	// Outside muster, GPUs that come from DRA cannot be seen, so there is nothing to go by.
+	if !fits || planned == nil && len(pod.Spec.ResourceClaims) > 0 && len(own.kinds) == 0 {
 		return 0, nil
 	}
-	score := packing.Score(own.Size, size, free)
-	if preference.Attracts(pod) {
+	if preference.Attracts(pod) || planned != nil && planned.Prefers {
 		score /= tieBreaker
 	}
 	return score, nil
+}
+
+// pack goes by the kind of GPU that the pod asks for, or by all the node's if it asks for none. It is false if the node shows none of that kind.
+func (p *plugin) pack(own *ask, node fwk.NodeInfo, devices []packing.Devices) (score int64, fits bool) {
+	all, used := node.GetAllocatable(), node.GetRequested()
+	pod, size := own.Size, packing.Size{MilliCPU: all.GetMilliCPU(), Memory: all.GetMemory()}
+	free := packing.Size{MilliCPU: size.MilliCPU - used.GetMilliCPU(), Memory: size.Memory - used.GetMemory()}
+	claimed := slices.IndexFunc(devices, func(d packing.Devices) bool { return d.Asked > 0 && p.gpus.Has(d.Resource) })
+	if claimed < 0 && len(own.kinds) == 0 {
+		// A class that has no name may well be one of GPUs.
+		claimed = slices.IndexFunc(devices, func(d packing.Devices) bool { return d.Asked > 0 })
+	}
+	if claimed >= 0 {
+		return packing.ScoreDevices(pod, size, free, devices[claimed]), true
+	}
+	replicas := int64(1)
+	for name, count := range all.GetScalarResources() {
+		if asked := own.kinds[name]; asked > 0 || len(own.kinds) == 0 && p.gpus.Has(name) {
+			slicing, worth := amount.SlicingOf(name, node.Node().Labels), 1.0
+			if len(own.kinds) == 1 {
+				replicas = slicing.Replicas
+			} else {
+				worth = slicing.Worth()
+			}
+			pod.GPUs += asked * worth
+			size.GPUs += float64(count) * worth
+			free.GPUs += float64(max(0, count-used.GetScalarResources()[name])) * worth
+		}
+	}
+	for _, d := range devices {
+		if len(own.kinds) == 0 && p.gpus.Has(d.Resource) {
+			size.GPUs, free.GPUs = size.GPUs+d.Total, free.GPUs+d.Free
+		}
+	}
+	if replicas > 1 {
+		return packing.ScoreTimeSlices(pod, size, free, replicas), true
+	}
+	return packing.Score(pod, size, free), size.GPUs > 0 || len(own.kinds) == 0
 }
 
 func (p *plugin) ScoreExtensions() fwk.ScoreExtensions { return nil }

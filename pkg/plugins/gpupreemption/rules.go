@@ -46,7 +46,7 @@ func (p *plugin) Protect(preemptor extension.Preemptor, pod extension.Victim) ex
 
 // Cost counts a member at its gang's highest priority, with its GPUs and the work that they have done.
 func (p *plugin) Cost(pod *ledger.Pod, of *ledger.Workload, now time.Time) victim.Cost {
-	cost := victim.Cost{Priority: int64(of.Tally.HighestPriority), GPUs: pod.Footprint().GPUs(p.args.GPUResources)}
+	cost := victim.Cost{Priority: int64(of.Tally.HighestPriority), GPUs: pod.GPUs(p.args.GPUResources)}
 	if started, ok := pod.StartedAt(); ok {
 		cost.Seconds = max(0, int64(now.Sub(started).Seconds()))
 		cost.GPUSeconds = cost.GPUs * cost.Seconds

@@ -19,8 +19,6 @@ import (
 type plugin struct {
 	args   *config.QueueCapacityArgs
 	ledger *ledger.Ledger
-	// devices is nil without DRA.
-	devices fwk.SharedDRAManager
 }
 
 var (
@@ -32,7 +30,7 @@ var (
 )
 
 // New is the plugin's factory.
-func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
+func New(ctx context.Context, raw runtime.Object, _ fwk.Handle) (fwk.Plugin, error) {
 	args := &config.QueueCapacityArgs{}
 	if err := config.Decode(raw, args, field.NewPath("args")); err != nil {
 		return nil, err
@@ -40,7 +38,7 @@ func New(ctx context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin
 	if err := hooks.RequireHost(ctx); err != nil {
 		return nil, err
 	}
-	return &plugin{args: args, devices: handle.SharedDRAManager()}, nil
+	return &plugin{args: args}, nil
 }
 
 func (p *plugin) Name() string { return config.QueueCapacity }
@@ -56,21 +54,11 @@ func (p *plugin) UseLedger(shared *ledger.Ledger) error {
 	return nil
 }
 
-// Reserve charges what a plan could not know: how many devices the pod's claims really got. It fails if that passes a limit.
+// Reserve fails if the devices that the pod's claims really got pass a limit. A plan knows them, unless the profile leaves devices to Kubernetes' plugin.
 func (p *plugin) Reserve(_ context.Context, state fwk.CycleState, object *v1.Pod, _ string) *fwk.Status {
-	if p.devices == nil || len(object.Spec.ResourceClaims) == 0 || hooks.IsTrial(state) {
+	pod := p.ledger.Pod(object.UID)
+	if len(object.Spec.ResourceClaims) == 0 || hooks.IsTrial(state) || pod == nil || pod.Queue() == "" {
 		return nil
-	}
-	pod, claims := p.ledger.Pod(object.UID), p.devices.ResourceClaims()
-	if pod == nil || pod.Queue() == "" {
-		return nil
-	}
-	for _, name := range ledger.ClaimNames(object) {
-		claim, err := claims.Get(object.Namespace, name)
-		if err != nil {
-			return fwk.NewStatus(fwk.Unschedulable, err.Error())
-		}
-		p.ledger.Devices.SetClaim(claim, claims.GetPendingAllocation(claim.UID))
 	}
 	// The first charge is the pod's own, which the plan has checked.
 	for _, charge := range pod.Charges()[1:] {

@@ -184,7 +184,7 @@ func TestFlavorsOfANewNode(t *testing.T) {
 		"from zero, by selector": {nil, v1.PodSpec{NodeSelector: h100}, []labels{h100}},
 		"from zero, by affinity": {nil, requiring(v1.NodeSelectorTerm{MatchExpressions: oneOf("model", "h100", "a100")}), []labels{h100, a100}},
 	} {
-		assert.Equal(t, test.want, NewFlavors(slices.Values(test.nodes)).Of(&v1.Pod{Spec: test.spec}, gpus(8), newTree().Queue("mixed")), name)
+		assert.Equal(t, test.want, NewFlavors(slices.Values(test.nodes)).Of(&v1.Pod{Spec: test.spec}, gpus(8*amount.Whole), newTree().Queue("mixed")), name)
 	}
 
 	var vast v1.NodeSelectorTerm

@@ -9,8 +9,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelper "k8s.io/component-helpers/resource"
-
-	"muster.dev/muster/apis/config"
 )
 
 const (
@@ -18,17 +16,41 @@ const (
 	Ceiling = 1 << 56
 	// PodCeiling is the most that one pod counts for, 32 TiB, so that the sum over all of a cluster's pods cannot overflow.
 	PodCeiling = 1 << 45
+	// podCeilingOfExtended leaves 1 TiB for an extended resource that is in bytes.
+	podCeilingOfExtended = 1 << 50
+
+	// Whole is one core, or one of an extended resource.
+	Whole = 1000
 )
 
-// Amounts holds CPU in millicores and everything else in whole units.
+// Amounts holds CPU and extended resources in thousandths, since pods can have parts of both. All else is in whole units.
 type Amounts map[v1.ResourceName]int64
+
+func isExtended(name v1.ResourceName) bool { return strings.Contains(string(name), "/") }
+
+// Unit is the value of a quantity of 1.
+func Unit(name v1.ResourceName) int64 {
+	if name == v1.ResourceCPU || isExtended(name) {
+		return Whole
+	}
+	return 1
+}
+
+// InUnits converts a value to cores, devices or bytes.
+func InUnits(name v1.ResourceName, value int64) float64 { return float64(value) / float64(Unit(name)) }
+
+// FromScalar converts what kube-scheduler counts of a resource other than CPU.
+func FromScalar(name v1.ResourceName, count int64) int64 {
+	unit := Unit(name)
+	return min(count, Ceiling/unit) * unit
+}
 
 // FromList converts quantities. It keeps zeros, because a limit of 0 is a limit.
 func FromList(list v1.ResourceList) Amounts {
 	amounts := make(Amounts, len(list))
 	for name, quantity := range list {
 		scale := resource.Scale(0)
-		if name == v1.ResourceCPU {
+		if Unit(name) == Whole {
 			scale = resource.Milli
 		}
 		if quantity.Cmp(*resource.NewScaledQuantity(Ceiling, scale)) > 0 {
@@ -49,7 +71,11 @@ func OfPod(pod *v1.Pod) Amounts {
 	}))
 	maps.DeleteFunc(amounts, func(_ v1.ResourceName, value int64) bool { return value == 0 })
 	for name, value := range amounts {
-		amounts[name] = min(value, PodCeiling)
+		if isExtended(name) {
+			amounts[name] = min(value, podCeilingOfExtended)
+		} else {
+			amounts[name] = min(value, PodCeiling)
+		}
 	}
 	amounts[v1.ResourcePods] = 1
 	return amounts
@@ -63,17 +89,6 @@ func (a Amounts) Add(other Amounts, times int64) {
 			delete(a, name)
 		}
 	}
-}
-
-// GPUs adds up the resources that count as GPUs.
-func (a Amounts) GPUs(resources config.GPUResources) (count int64) {
-	for name, value := range a {
-		// Every pod has these three, and matching names is slow.
-		if name != v1.ResourceCPU && name != v1.ResourceMemory && name != v1.ResourcePods && resources.Has(name) {
-			count += value
-		}
-	}
-	return count
 }
 
 // LeastOf returns, for each resource, the least that any count of the amounts add up to.
@@ -128,7 +143,7 @@ func Format(name v1.ResourceName, value int64) string {
 
 func quantity(name v1.ResourceName, value int64) *resource.Quantity {
 	switch {
-	case name == v1.ResourceCPU:
+	case Unit(name) == Whole:
 		return resource.NewMilliQuantity(value, resource.DecimalSI)
 	case name == v1.ResourceMemory, name == v1.ResourceEphemeralStorage, strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix):
 		return resource.NewQuantity(value, resource.BinarySI)

@@ -9,6 +9,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"pgregory.net/rapid"
+
+	"muster.dev/muster/apis/config"
 )
 
 func list(pairs ...string) v1.ResourceList {
@@ -26,7 +28,7 @@ func TestFromList(t *testing.T) {
 }
 
 func TestFromQuotaKeysKeepsRequests(t *testing.T) {
-	assert.Equal(t, Amounts{"cpu": 2000, "nvidia.com/gpu": 8},
+	assert.Equal(t, Amounts{"cpu": 2000, "nvidia.com/gpu": 8000},
 		FromQuotaKeys(list("cpu", "2", "requests.nvidia.com/gpu", "8", "limits.memory", "1Gi", "count/pods", "3")))
 }
 
@@ -55,7 +57,7 @@ func TestOfPod(t *testing.T) {
 
 func TestFormat(t *testing.T) {
 	assert.Equal(t, []string{"1500m", "2Gi", "4Mi", "1024"},
-		[]string{Format("cpu", 1500), Format("memory", 2<<30), Format("hugepages-2Mi", 4<<20), Format("nvidia.com/gpu", 1024)})
+		[]string{Format("cpu", 1500), Format("memory", 2<<30), Format("hugepages-2Mi", 4<<20), Format("nvidia.com/gpu", 1024*Whole)})
 }
 
 func TestAddAndListCanBeUndone(t *testing.T) {
@@ -68,4 +70,22 @@ func TestAddAndListCanBeUndone(t *testing.T) {
 		sum.Add(other, -3)
 		require.Equal(t, start, sum)
 	})
+}
+
+func TestASliceCountsAsItsPartOfAGPU(t *testing.T) {
+	for name, test := range map[string]struct {
+		resource v1.ResourceName
+		labels   map[string]string
+		want     int64
+	}{
+		"whole":                   {"nvidia.com/gpu", nil, 28_000},
+		"time slices":             {"nvidia.com/gpu", map[string]string{"nvidia.com/gpu.replicas": "4"}, 7000},
+		"renamed time slices":     {"nvidia.com/gpu.shared", map[string]string{"nvidia.com/gpu.replicas": "4"}, 7000},
+		"MIG, mixed":              {"nvidia.com/mig-2g.20gb", nil, 8000},
+		"MIG, single":             {"nvidia.com/gpu", map[string]string{"nvidia.com/gpu.slices.gi": "1"}, 4000},
+		"a label that is garbage": {"nvidia.com/gpu", map[string]string{"nvidia.com/gpu.replicas": "many"}, 28_000},
+		"no GPU":                  {"example.com/nic", nil, 0},
+	} {
+		assert.InDelta(t, test.want, Amounts{test.resource: 28 * Whole}.GPUs(config.DefaultGPUResources(), test.labels), 1, name)
+	}
 }

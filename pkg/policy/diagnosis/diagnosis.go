@@ -73,18 +73,20 @@ type Gang struct {
 	Fit  int `json:"fit,omitempty"`
 }
 
-// Shortfall is a limit that has no room for the work. CPU is in millicores, and all else in whole units.
-type Shortfall struct {
+// Shortfall is a limit that has no room for the work, in the units of package amount.
+type Shortfall shortfallIn[int64]
+
+type shortfallIn[Number int64 | float64] struct {
 	Queue    string          `json:"queue"`
 	Flavor   string          `json:"flavor,omitempty"`
 	Resource v1.ResourceName `json:"resource"`
-	Asked    int64           `json:"asked"`
+	Asked    Number          `json:"asked"`
 	// Used includes Held.
-	Used int64 `json:"used"`
-	Held int64 `json:"held,omitempty"`
+	Used Number `json:"used"`
+	Held Number `json:"held,omitempty"`
 	// Earmarked is what other work that lacks only nodes will use once they come. It keeps nothing from starting.
-	Earmarked int64 `json:"earmarked,omitempty"`
-	Limit     int64 `json:"limit"`
+	Earmarked Number `json:"earmarked,omitempty"`
+	Limit     Number `json:"limit"`
 }
 
 // Nodes says why the first member without a node found none.
@@ -103,8 +105,6 @@ type Nodes struct {
 	Hot  bool `json:"hot,omitempty"`
 	// OnlyLoad means that the work would fit but for the nodes' load.
 	OnlyLoad bool `json:"onlyLoad,omitempty"`
-	// UnevictableDevices means that it lacks DRA devices, which preemption does not free.
-	UnevictableDevices bool `json:"unevictableDevices,omitempty"`
 }
 
 // Preemption says why nothing is evicted for the work.

@@ -33,6 +33,8 @@ func TestADiagnosisIsRenderedAndReadBack(t *testing.T) {
 		`WaitingForQueue: queue "q" does not exist`: {Cause: QueueRefuses, Queue: "q", Detail: `queue "q" does not exist`},
 		`WaitingForQueue: queue "q" is short of memory: asked 1Gi, used 512Mi, limit 1Gi`: {
 			Cause: QueueLimit, Shortfalls: []Shortfall{{Queue: "q", Resource: v1.ResourceMemory, Asked: 1 << 30, Used: 512 << 20, Limit: 1 << 30}}},
+		`WaitingForQueue: queue "q" is short of nvidia.com/gpu: asked 250m, used 1001m, limit 1`: {
+			Cause: QueueLimit, Shortfalls: []Shortfall{{Queue: "q", Resource: "nvidia.com/gpu", Asked: 250, Used: 1001, Limit: 1000}}},
 		`WaitingForQueue: queue "q" is StrictFIFO, and work ahead in its line is still waiting`: {Cause: StrictOrder, Queue: "q"},
 		`Unschedulable: gang ns/g: 1 of the 4 members that must start together fit. For the next, 0/3 nodes are available: 3 Insufficient cpu. ` +
 			`On those that are closed, flavor "h100" of queue "q" is short of cpu: asked 1500m, used 3 (1 of it held for waiting work), limit 4.`: noRoom(3, 1, 3000),
@@ -48,7 +50,7 @@ func TestADiagnosisIsRenderedAndReadBack(t *testing.T) {
 
 // Later releases must read this text.
 func TestTheStoredFormat(t *testing.T) {
-	d := &Diagnosis{Cause: QueueLimit, Queue: "q", Shortfalls: []Shortfall{{Queue: "q", Resource: "nvidia.com/gpu", Asked: 16, Used: 24, Limit: 32}}}
+	d := &Diagnosis{Cause: QueueLimit, Queue: "q", Shortfalls: []Shortfall{{Queue: "q", Resource: "nvidia.com/gpu", Asked: 16_000, Used: 24_000, Limit: 32_000}}}
 	assert.Equal(t, `{"version":1,"messageSum":1463827243,"cause":"QueueLimit","queue":"q","shortfalls":[{"queue":"q","resource":"nvidia.com/gpu","asked":16,"used":24,"limit":32}]}`, d.Status().Annotation)
 }
 

@@ -79,7 +79,6 @@ func (d *Diagnosis) noRoomText() string {
 	note(len(d.Shortfalls) > 0, "On those that are closed, "+d.quotaText()+".")
 	note(nodes.Topology != "", "The gang must stay inside one value of "+nodes.Topology+", and the counts are for the closest; autoscalers cannot see this topology.")
 	note(nodes.Held, "Room is held for other waiting work, which autoscalers cannot see.")
-	note(nodes.UnevictableDevices, "muster evicts nothing to free DRA devices.")
 	note(nodes.OnlyLoad, "Only the nodes' real load is in the way, and autoscalers see that only through the overload taint.")
 	note(d.Preemption == BackingOff, "Its last preemption failed or lost its room to another scheduler, so the next waits.")
 	note(d.Preemption == DryRun, "Preemption would make room, but dryRun is on.")

@@ -4,12 +4,14 @@ import (
 	"encoding/json"
 	"hash/crc32"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 
 	"muster.dev/muster/apis/v1alpha1"
+	"muster.dev/muster/pkg/policy/amount"
 )
 
 const (
@@ -128,4 +130,31 @@ func Truncate(text string, limit int) string {
 		return text
 	}
 	return strings.ToValidUTF8(text[:limit-len(ellipsis)], "") + ellipsis
+}
+
+// MarshalJSON writes CPU in millicores and all else in units, so a part of a GPU is a fraction.
+func (s Shortfall) MarshalJSON() ([]byte, error) {
+	return json.Marshal(converted(shortfallIn[int64](s), func(value int64) float64 { return float64(value) / storedUnit(s.Resource) }))
+}
+
+// UnmarshalJSON reverses MarshalJSON.
+func (s *Shortfall) UnmarshalJSON(data []byte) error {
+	var stored shortfallIn[float64]
+	err := json.Unmarshal(data, &stored)
+	*s = Shortfall(converted(stored, func(value float64) int64 {
+		return int64(math.Round(max(0, min(amount.Ceiling, value*storedUnit(stored.Resource)))))
+	}))
+	return err
+}
+
+func storedUnit(name v1.ResourceName) float64 {
+	if name == v1.ResourceCPU {
+		return 1
+	}
+	return float64(amount.Unit(name))
+}
+
+func converted[From, To int64 | float64](s shortfallIn[From], convert func(From) To) shortfallIn[To] {
+	return shortfallIn[To]{Queue: s.Queue, Flavor: s.Flavor, Resource: s.Resource,
+		Asked: convert(s.Asked), Used: convert(s.Used), Held: convert(s.Held), Earmarked: convert(s.Earmarked), Limit: convert(s.Limit)}
 }

@@ -31,12 +31,12 @@ func TestWhichQueueGoesFirst(t *testing.T) {
 		"its organisation's less": {queues{"first": {with.Parent("x")}, "second": {with.Parent("y")}, "x": nil, "y": nil}, map[string]int64{"first": 5, "y": 6}},
 	} {
 		tree := quota.NewTree()
-		tree.AddCapacity(amount.Amounts{with.GPU: 100}, 1)
+		tree.AddCapacity(amount.Amounts{with.GPU: 100 * amount.Whole}, 1)
 		for queue, options := range test.specs {
 			tree.Set(quota.FromQueue(with.NewQueue(queue, options...)))
 		}
 		for queue, gpus := range test.used {
-			tree.Add(&quota.Charge{Queue: queue, NodeLabels: map[string]string{"model": "h100"}, Amounts: amount.Amounts{with.GPU: gpus}})
+			tree.Add(&quota.Charge{Queue: queue, NodeLabels: map[string]string{"model": "h100"}, Amounts: amount.Amounts{with.GPU: gpus * amount.Whole}})
 		}
 		tree.Settle()
 		line := New[string](tree)

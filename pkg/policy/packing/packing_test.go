@@ -7,7 +7,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-func size(gpus, cpus, gibibytes int64) Size { return Size{gpus, cpus * 1000, gibibytes << 30} }
+func size(gpus, cpus, gibibytes int64) Size { return Size{float64(gpus), cpus * 1000, gibibytes << 30} }
 
 func TestScorePrefers(t *testing.T) {
 	type node struct{ all, free Size }
@@ -41,7 +41,7 @@ func TestStranded(t *testing.T) {
 
 func TestScoreStaysInRange(t *testing.T) {
 	sizes := rapid.Custom(func(t *rapid.T) Size {
-		return Size{rapid.Int64Range(0, 64).Draw(t, "gpus"), rapid.Int64Range(0, 1<<20).Draw(t, "cpu"), rapid.Int64Range(0, 1<<45).Draw(t, "memory")}
+		return Size{rapid.Float64Range(0, 64).Draw(t, "gpus"), rapid.Int64Range(0, 1<<20).Draw(t, "cpu"), rapid.Int64Range(0, 1<<45).Draw(t, "memory")}
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		score := Score(sizes.Draw(t, "pod"), sizes.Draw(t, "node"), sizes.Draw(t, "free"))

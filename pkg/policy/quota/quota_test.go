@@ -17,7 +17,7 @@ type queues = map[string][]with.QueueOption
 
 var h100 = map[string]string{"model": "h100"}
 
-func gpus(count int64) amount.Amounts { return amount.Amounts{with.GPU: count} }
+func gpus(count int64) amount.Amounts { return amount.Amounts{with.GPU: count * amount.Whole} }
 
 // treeOf returns a tree of 100 GPUs whose queues use some on H100 nodes.
 func treeOf(specs queues, used map[string]int64) *Tree {
@@ -42,7 +42,7 @@ func TestLimits(t *testing.T) {
 	}, map[string]int64{"a": 3, "b": 4, "closed": 1})
 	a := tree.Queue("a")
 	assert.Nil(t, a.Short(gpus(3)))
-	assert.Equal(t, &Shortfall{Account: tree.Queue("org").Total, Resource: with.GPU, Asked: 4}, a.Short(gpus(4)))
+	assert.Equal(t, &Shortfall{Account: tree.Queue("org").Total, Resource: with.GPU, Asked: 4000}, a.Short(gpus(4)))
 	assert.Nil(t, a.ShortOn(nil, gpus(2)), "other nodes are in no flavor")
 	assert.NotNil(t, tree.Queue("closed").Short(gpus(1)))
 	assert.Nil(t, tree.Queue("closed").Short(amount.Amounts{v1.ResourceCPU: 1}), "a limit binds only those who ask for its resource")
@@ -53,7 +53,7 @@ func TestLimits(t *testing.T) {
 	short := a.ShortOn(h100, gpus(1))
 	require.NotNil(t, short)
 	assert.Equal(t, `flavor "h100" of queue "a"`, short.Account.String())
-	assert.Equal(t, []int64{1, 4, 1}, []int64{short.Asked, short.Account.Used[with.GPU], short.Account.Held[with.GPU]})
+	assert.Equal(t, []int64{1000, 4000, 1000}, []int64{short.Asked, short.Account.Used[with.GPU], short.Account.Held[with.GPU]})
 	assert.True(t, short.Resolved(), "held room may yield")
 	assert.True(t, tree.Remove(held))
 	assert.False(t, tree.Remove(held))

@@ -101,6 +101,25 @@ func (s *state) sortCheapestFirst(pods []int) {
 	slices.SortFunc(pods, func(a, b int) int { return cmp.Or(s.estimate(a).Compare(s.estimate(b)), a-b) })
 }
 
+// sortCheapestDeviceFirst keeps the pods of a device together, ordered by what it costs to clear it.
+func (s *state) sortCheapestDeviceFirst(pods []int) {
+	costs := map[[2]int]Cost{}
+	deviceOf := func(pod int) [2]int { return [2]int{s.Pods[pod].Node, cmp.Or(s.Pods[pod].Device, -1-pod)} }
+	for _, pod := range pods {
+		own := s.estimate(pod)
+		if sum, begun := costs[deviceOf(pod)]; begun {
+			own = Cost{Violations: sum.Violations + own.Violations, Priority: max(sum.Priority, own.Priority), GPUs: sum.GPUs + own.GPUs,
+				GPUSeconds: sum.GPUSeconds + own.GPUSeconds, Pods: sum.Pods + own.Pods, Seconds: sum.Seconds + own.Seconds, Holds: sum.Holds + own.Holds}
+		}
+		costs[deviceOf(pod)] = own
+	}
+	if len(costs) < len(pods) {
+		slices.SortStableFunc(pods, func(a, b int) int {
+			return cmp.Or(costs[deviceOf(a)].Compare(costs[deviceOf(b)]), s.Pods[a].Device-s.Pods[b].Device)
+		})
+	}
+}
+
 // estimate takes the other members of a falling gang to be like this one.
 func (s *state) estimate(index int) Cost {
 	pod := &s.Pods[index]
@@ -157,6 +176,7 @@ func (s *state) findBlockers(shape, node int, among []int) *choice {
 	defer s.rollback(start)
 	pods := slices.DeleteFunc(slices.Clone(among), func(pod int) bool { return s.isOut[pod] })
 	s.sortCheapestFirst(pods)
+	s.sortCheapestDeviceFirst(pods)
 	fitsWithout := func(pods []int) bool {
 		s.rollback(start)
 		for _, pod := range pods {

@@ -60,7 +60,9 @@ type Pod struct {
 	// Gang is NoGang, or the gang that falls when it loses more than its surplus.
 	Gang int
 	// Roles has the parts of its gang that it is in.
-	Roles    []int
+	Roles []int
+	// Device, if not 0, is the same for the pods of its node that have parts of one device.
+	Device   int
 	Priority int32
 	GPUs     int64
 	// GPUSeconds is the work that would be lost.

@@ -80,12 +80,14 @@ until nothing changes, and reports what was placed, evicted and left waiting.`,
 	}
 	root.Flags().Uint16Var(&options.nodes, "nodes", 4, "number of simulated nodes")
 	root.Flags().Uint16Var(&options.gpus, "gpus", 8, "nvidia.com/gpu on each node")
+	root.Flags().BoolVar(&options.dra, "dra", false, "publish the GPUs as DRA devices")
 	root.Flags().StringVar(&options.configFile, "config", "", "KubeSchedulerConfiguration `file` for the scheduler")
 	root.Flags().Bool("version", false, "print the version") // cobra cannot read the one that Kubernetes registers
 	root.Flags().StringArrayVar(&whatIf.files, "from", nil, "YAML or JSON `files` to try; - is standard input")
 	root.Flags().VarP(&whatIf.format, "output", "o", "with --from: json or yaml")
 	root.MarkFlagsMutuallyExclusive("from", "nodes")
 	root.MarkFlagsMutuallyExclusive("from", "gpus")
+	root.MarkFlagsMutuallyExclusive("from", "dra")
 	root.AddCommand(newPlay())
 	return root
 }

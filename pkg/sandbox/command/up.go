@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 
+	resourceapi "k8s.io/api/resource/v1"
+
 	"muster.dev/muster/pkg/sandbox"
 	"muster.dev/muster/pkg/sandbox/controlplane"
 	"muster.dev/muster/pkg/sandbox/kubelet"
@@ -16,6 +18,8 @@ import (
 type upOptions struct {
 	nodes, gpus uint16
 	configFile  string
+	// dra publishes the GPUs as DRA devices.
+	dra bool
 }
 
 // up runs a cluster until ctx ends or the scheduler fails.
@@ -23,6 +27,9 @@ func up(ctx context.Context, w io.Writer, options upOptions) (err error) {
 	config, err := readConfig(options.configFile)
 	if err != nil {
 		return err
+	}
+	if options.dra && options.gpus > resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures {
+		return fmt.Errorf("with --dra, a node has at most %d GPUs", resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures)
 	}
 	out := screen.New(w)
 	out.Heading("Starting etcd, kube-apiserver and muster on loopback.")
@@ -41,10 +48,8 @@ func up(ctx context.Context, w io.Writer, options upOptions) (err error) {
 	if err != nil {
 		return err
 	}
-	for i := range options.nodes {
-		if err := cluster.Create(ctx, with.NewNode(fmt.Sprintf("node-%d", i), with.GPUs(int(options.gpus)))); err != nil {
-			return err
-		}
+	if err := cluster.Create(ctx, nodesOf(options)...); err != nil {
+		return err
 	}
 	if scheduler.Err() == nil {
 		showHints(out, cluster, options)
@@ -61,10 +66,24 @@ func up(ctx context.Context, w io.Writer, options upOptions) (err error) {
 	}
 }
 
+func nodesOf(options upOptions) (objects []sandbox.Object) {
+	if options.dra {
+		return sandbox.DeviceNodes(int(options.nodes), int(options.gpus))
+	}
+	for i := range options.nodes {
+		objects = append(objects, with.NewNode(fmt.Sprintf("node-%d", i), with.GPUs(int(options.gpus))))
+	}
+	return objects
+}
+
 func showHints(out *screen.Screen, cluster *sandbox.Cluster, options upOptions) {
 	out.Say("The sandbox has %d nodes of %d GPUs. In another terminal:", options.nodes, options.gpus)
 	out.Verbatim("export KUBECONFIG=%s", cluster.AdminKubeconfig)
-	out.Verbatim("kubectl apply -f manifests/examples/indexed-job.yaml")
+	if options.dra {
+		out.Verbatim("kubectl apply -f manifests/examples/devices/")
+	} else {
+		out.Verbatim("kubectl apply -f manifests/examples/indexed-job.yaml")
+	}
 	out.Verbatim("kubectl get pods -o wide")
 	out.Say("No container runs. A pod is Running until it is deleted, or for as long as this annotation says:")
 	out.Verbatim("kubectl annotate pods --all %s=30s", kubelet.RunForAnnotation)

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -130,7 +131,8 @@ spec:
 }
 
 func (l *loader) put(ctx context.Context, i item) error {
-	i.SetFinalizers(nil) // their controllers do not run here
+	// No other finalizer's controller runs here. That one says that the claim's devices are freed with its last pod.
+	i.SetFinalizers(slices.DeleteFunc(i.GetFinalizers(), func(name string) bool { return name != resourceapi.Finalizer }))
 	if err := l.adopt(i); err != nil {
 		return err
 	}

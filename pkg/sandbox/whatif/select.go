@@ -40,6 +40,7 @@ var roles = func() map[schema.GroupKind]role {
 		{Group: "storage.k8s.io", Kind: "CSIDriver"}:              {},
 		{Group: "storage.k8s.io", Kind: "CSIStorageCapacity"}:     {namespaced: true},
 		{Group: "resource.k8s.io", Kind: "DeviceClass"}:           {},
+		{Group: "resource.k8s.io", Kind: "DeviceTaintRule"}:       {},
 		{Group: "resource.k8s.io", Kind: "ResourceSlice"}:         {},
 		{Group: "resource.k8s.io", Kind: "ResourceClaimTemplate"}: {namespaced: true},
 		{Group: "resource.k8s.io", Kind: "ResourceClaim"}:         {namespaced: true, restored: true},

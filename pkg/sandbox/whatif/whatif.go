@@ -69,7 +69,7 @@ func Run(ctx context.Context, objects []dump.Object, options Options) (report *R
 	}
 	// The scheduler meets all the work at once, so that the order of loading decides nothing.
 	r := &run{Cluster: cluster, progress: progress}
-	if slices.ContainsFunc(items, func(i item) bool { return i.workload || i.is("ResourceClaimTemplate") }) {
+	if slices.ContainsFunc(items, func(i item) bool { return i.workload || i.is("DeviceClass") }) {
 		if err := cluster.StartControllers(ctx, controlplane.Jobs, controlplane.Deployments, controlplane.ResourceClaims); err != nil {
 			return nil, err
 		}

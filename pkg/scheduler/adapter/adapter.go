@@ -45,6 +45,8 @@ type Observer interface {
 	PodActivated(types.UID)
 	// PodReturned says that the cycle did not bind a pod that it was assigned.
 	PodReturned(types.UID, Return)
+	// ClaimsWritten says that the cycle will store no more of the allocations that it reserved for a pod.
+	ClaimsWritten(types.UID)
 	NodeSet(*v1.Node)
 	NodeDeleted(name string)
 	// ClusterEvent gives an event for the plugins' queueing hints.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -25,6 +26,14 @@ type Assignment struct {
 	State map[fwk.StateKey]fwk.StateData
 	// Annotations reach the pod with its Binding, at no further write or right.
 	Annotations map[string]string
+	// Devices is nil unless muster plans the profile's devices.
+	Devices *DevicePlan
+	// Allocated, if not nil, hears on the scheduling goroutine of each claim that the cycle is about to allocate.
+	Allocated func(*resourceapi.ResourceClaim)
+	// After has the pods in the cycle that last used one of its claims.
+	After []*Assignment
+	// Rendezvous may be nil.
+	Rendezvous *Rendezvous
 	// FirstAttempt and Attempts are for kube-scheduler's metrics.
 	FirstAttempt time.Time
 	Attempts     int
@@ -66,7 +75,7 @@ func (a *Adapter) confirmNode(ctx context.Context, profile framework.Framework, 
 	for key, data := range assigned.State {
 		state.Write(key, data)
 	}
-	assigned.passage = newPassage(profile, assigned.Annotations)
+	assigned.passage = a.passageFor(profile, assigned)
 	state.Write(passageKey, assigned.passage)
 	state.(*framework.CycleState).SetSkipAllPostFilterPlugins(true)
 
@@ -82,11 +91,30 @@ func (a *Adapter) confirmNode(ctx context.Context, profile framework.Framework, 
 	}
 }
 
+func (a *Adapter) passageFor(profile framework.Framework, assigned *Assignment) *passage {
+	p, uid := newPassage(profile, assigned.Annotations), assigned.Pod.Pod.UID
+	p.devices, p.rendezvous = assigned.Devices, assigned.Rendezvous
+	if assigned.Allocated != nil {
+		p.allocated = func(claim *resourceapi.ResourceClaim) {
+			assigned.Allocated(claim)
+			p.onEnd = func() { a.post(func(o Observer) { o.ClaimsWritten(uid) }) }
+		}
+	}
+	for _, earlier := range assigned.After {
+		if earlier.Progress == Permitted {
+			p.writesAfter = append(p.writesAfter, earlier.passage.claimWrites.Done())
+		}
+	}
+	assigned.After = nil // or the last of many would keep all the others in memory
+	return p
+}
+
 func (a *Adapter) filter(ctx context.Context, profile framework.Framework, state fwk.CycleState, assigned *Assignment) *fwk.Status {
 	node, err := a.snapshot.Get(assigned.Node)
 	if err != nil {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "the planned node is gone")
 	}
+	assigned.passage.node = node
 	result, status, _ := profile.RunPreFilterPlugins(ctx, state, assigned.CheckAs)
 	if !status.IsSuccess() {
 		return status

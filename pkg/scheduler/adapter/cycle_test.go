@@ -46,14 +46,15 @@ type rig struct {
 	bindings []*v1.Binding
 }
 
-func (r *rig) PodPending(pod *v1.Pod)     { r.heard.Insert("pending " + pod.Name) }
-func (r *rig) PodUnqueued(uid types.UID)  { r.heard.Insert("unqueued " + string(uid)) }
-func (r *rig) PodBound(pod *v1.Pod)       { r.heard.Insert("bound " + pod.Name) }
-func (r *rig) PodDeleted(uid types.UID)   { r.heard.Insert("deleted " + string(uid)) }
-func (r *rig) PodActivated(uid types.UID) { r.heard.Insert("activated " + string(uid)) }
-func (r *rig) NodeSet(node *v1.Node)      { r.heard.Insert("node " + node.Name) }
-func (r *rig) NodeDeleted(name string)    { r.heard.Insert("no node " + name) }
-func (r *rig) ClusterEvent(e wake.Event)  { r.heard.Insert(e.Label()) }
+func (r *rig) PodPending(pod *v1.Pod)      { r.heard.Insert("pending " + pod.Name) }
+func (r *rig) PodUnqueued(uid types.UID)   { r.heard.Insert("unqueued " + string(uid)) }
+func (r *rig) PodBound(pod *v1.Pod)        { r.heard.Insert("bound " + pod.Name) }
+func (r *rig) PodDeleted(uid types.UID)    { r.heard.Insert("deleted " + string(uid)) }
+func (r *rig) PodActivated(uid types.UID)  { r.heard.Insert("activated " + string(uid)) }
+func (r *rig) NodeSet(node *v1.Node)       { r.heard.Insert("node " + node.Name) }
+func (r *rig) ClaimsWritten(uid types.UID) { r.heard.Insert("claims of " + string(uid)) }
+func (r *rig) NodeDeleted(name string)     { r.heard.Insert("no node " + name) }
+func (r *rig) ClusterEvent(e wake.Event)   { r.heard.Insert(e.Label()) }
 func (r *rig) PodReturned(uid types.UID, how Return) {
 	r.heard.Insert("returned " + string(uid) + " from " + how.Node)
 }
@@ -195,6 +196,15 @@ func TestTheCycleSaysHowFarAPodGot(t *testing.T) {
 	r.hears("returned huge from ")
 	assert.Equal(t, Skipped, r.schedule("deleted", nil, with.PodFunc(func(pod *v1.Pod) { pod.DeletionTimestamp = new(metav1.Now()) })).Progress)
 	assert.Empty(t, r.sched.SchedulingQueue.PodsInActiveQ(), "kube-scheduler's own queue stays empty")
+}
+
+func TestThePrivateFieldsThatDevicesNeedExist(t *testing.T) {
+	profile := newRig(t).sched.Profiles[v1.DefaultSchedulerName].(cycle).Framework
+	plans, err := StandInForDevices(profile)
+	require.NoError(t, err)
+	assert.True(t, plans, "DRANodeAllocatableResources must be off by default, or muster plans no devices")
+	_, _, err = DeviceSources(profile.SharedDRAManager())
+	assert.NoError(t, err)
 }
 
 func TestTheObserverHearsOfEveryPodAndNode(t *testing.T) {

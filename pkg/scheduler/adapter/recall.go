@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
@@ -33,13 +34,38 @@ type passage struct {
 	bound         atomic.Bool
 	// preBindFailed is set before the pod is returned.
 	preBindFailed atomic.Bool
+	// blameless means that it failed in PreBind only because another pod did.
+	blameless atomic.Bool
+
+	node    fwk.NodeInfo
+	devices *DevicePlan
+	// allocating has the claims that Reserve has allocated, and allocated hears of each.
+	allocating []*resourceapi.ResourceClaim
+	allocated  func(*resourceapi.ResourceClaim)
+	// claimWrites ends once the pod will write its claims no more. It begins after writesAfter.
+	claimWrites    context.Context
+	endClaimWrites context.CancelFunc
+	writesAfter    []<-chan struct{}
+	rendezvous     *Rendezvous
+	// onEnd is called when the cycle is done with a pod that has allocated claims.
+	onEnd func()
 }
 
 func newPassage(profile fwk.Handle, annotations map[string]string) *passage {
 	p := &passage{profile: profile, annotations: annotations}
 	p.recall, p.cancel = context.WithCancel(context.Background())
 	p.ended, p.end = context.WithCancel(context.Background())
+	p.claimWrites, p.endClaimWrites = context.WithCancel(p.ended)
 	return p
+}
+
+// finish says that the cycle is done with the pod.
+func (p *passage) finish() {
+	p.rendezvous.leave()
+	if p.onEnd != nil {
+		p.onEnd()
+	}
+	p.end()
 }
 
 func (p *passage) Clone() fwk.StateData { return p }
@@ -88,6 +114,9 @@ func (a *Assignment) AwaitBinding(ctx context.Context) bool {
 // PreBindFailed reports whether a pod has come back because its node could not be prepared for it.
 func (a *Assignment) PreBindFailed() bool { return a.passage != nil && a.passage.preBindFailed.Load() }
 
+// Blameless reports whether a pod has come back only because another one failed in PreBind.
+func (a *Assignment) Blameless() bool { return a.passage != nil && a.passage.blameless.Load() }
+
 // RunPreBindPlugins ends early if the pod is recalled, since a volume may take minutes.
 func (c cycle) RunPreBindPlugins(ctx context.Context, state fwk.CycleState, pod *v1.Pod, node string) *fwk.Status {
 	p := passageOf(state)
@@ -99,12 +128,19 @@ func (c cycle) RunPreBindPlugins(ctx context.Context, state fwk.CycleState, pod 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(p.recall, cancel)()
+	if p.rendezvous != nil {
+		defer context.AfterFunc(p.rendezvous.failed, cancel)()
+	}
 	status := c.Framework.RunPreBindPlugins(ctx, state, pod, node)
+	if p.rendezvous != nil && (p.rendezvous.failed.Err() != nil || status.IsSuccess() && !p.rendezvous.arrive(ctx)) {
+		p.blameless.Store(true)
+		status = siblingFailedStatus()
+	}
 	switch {
 	case p.stage.Load() == recalled:
 		return recalledStatus()
 	case !status.IsSuccess():
-		p.preBindFailed.Store(true)
+		p.preBindFailed.Store(!p.blameless.Load())
 		return status
 	case slices.ContainsFunc(c.Extenders(), func(extender fwk.Extender) bool { return extender.IsBinder() && extender.IsInterested(pod) }):
 		return c.beforeExtenderBinds(ctx, p)
@@ -129,11 +165,11 @@ func (c cycle) beforeExtenderBinds(ctx context.Context, p *passage) *fwk.Status 
 func (c cycle) RunPostBindPlugins(ctx context.Context, state fwk.CycleState, pod *v1.Pod, node string) {
 	p := passageOf(state)
 	p.bound.Store(true)
-	p.end()
+	p.finish()
 	c.Framework.RunPostBindPlugins(ctx, state, pod, node)
 }
 
 func (c cycle) RunReservePluginsUnreserve(ctx context.Context, state fwk.CycleState, pod *v1.Pod, node string) {
-	defer passageOf(state).end()
+	defer passageOf(state).finish()
 	c.Framework.RunReservePluginsUnreserve(ctx, state, pod, node)
 }

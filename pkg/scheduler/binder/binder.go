@@ -9,6 +9,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -16,6 +17,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"muster.dev/muster/apis/v1alpha1"
+	"muster.dev/muster/pkg/cluster/dra"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/hooks"
 	"muster.dev/muster/pkg/scheduler/adapter"
@@ -45,10 +47,20 @@ type Binder struct {
 	// batch is the decision being carried out, or nil.
 	batch *batch
 	// inCycle has the assignment of each pod that is neither bound nor back.
-	inCycle map[*ledger.Pod]*adapter.Assignment
+	inCycle map[*ledger.Pod]handedPod
+	// lastUser has, by a claim's UID, the last of those that uses it.
+	lastUser map[types.UID]*adapter.Assignment
 	// turnedBack are on their way back from a barrier that did not open, through no fault of their own.
 	turnedBack  sets.Set[*ledger.Pod]
 	failedBinds []FailedBind
+	// calledOff have come back before any Binding was sent for them.
+	calledOff []*ledger.Pod
+}
+
+// handedPod is a pod that the cycle has.
+type handedPod struct {
+	*adapter.Assignment
+	devices []*dra.Allocation
 }
 
 // batch is the members of one decision.
@@ -60,13 +72,15 @@ type batch struct {
 	lineage *ledger.Lineage
 	// The first need members wait at the barrier for each other.
 	need int
+	// rendezvous, if not nil, makes them wait for each other again before they are bound.
+	rendezvous *adapter.Rendezvous
 	// assigned has the members that were handed to the cycle so far.
 	assigned []*adapter.Assignment
 }
 
 // New returns an idle binder.
 func New(options Options) *Binder {
-	return &Binder{options: options, inCycle: map[*ledger.Pod]*adapter.Assignment{}, turnedBack: sets.New[*ledger.Pod]()}
+	return &Binder{options: options, inCycle: map[*ledger.Pod]handedPod{}, lastUser: map[types.UID]*adapter.Assignment{}, turnedBack: sets.New[*ledger.Pod]()}
 }
 
 // Start begins to bind members to their places. lineage, which may be nil, is how they came by their room.
@@ -74,6 +88,9 @@ func (b *Binder) Start(w *hooks.QueuedWorkload, places []placement.Place, lineag
 	b.batch = &batch{workload: w, places: places, lineage: lineage, need: w.Need()}
 	for _, place := range places {
 		b.batch.pods = append(b.batch.pods, b.options.Ledger.Pod(place.Member.Pod().UID))
+	}
+	if need := b.batch.need; need > 1 && slices.ContainsFunc(places[:need], awaitsDevices) {
+		b.batch.rendezvous = adapter.NewRendezvous(need)
 	}
 	if w.IsGang() && w.Tally.Placed == 0 {
 		metrics.GangWait.Observe(time.Since(w.Tally.Created).Seconds())
@@ -128,11 +145,13 @@ func (b *Binder) assign(current *batch, index int) *adapter.Assignment {
 	info.Pod = pod.Object
 	assignment := &adapter.Assignment{Pod: &info, Node: place.Node.Name, Annotations: b.annotationsOf(pod.Object, w), FirstAttempt: own.FirstAttempt, Attempts: own.Attempts,
 		// The plan has just weighed the load, and knew whether the node was held for this pod.
-		CheckAs: placement.TolerateOverload(place.Pod), SkipFilters: place.Member.Profile.LoadFilterNames()}
+		CheckAs: placement.TolerateOverload(place.Member.Pod()), SkipFilters: place.Member.Profile.LoadFilterNames()}
 	if current.need > 1 && index < current.need {
 		assignment.State = map[fwk.StateKey]fwk.StateData{hooks.BarrierKey: hooks.Barrier{Group: w.Group}}
+		assignment.Rendezvous = current.rendezvous
 	}
-	b.inCycle[pod] = assignment
+	b.assignDevices(assignment, pod, place)
+	b.inCycle[pod] = handedPod{assignment, place.Devices}
 	return assignment
 }
 

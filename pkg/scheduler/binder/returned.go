@@ -5,6 +5,7 @@ import (
 
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"muster.dev/muster/pkg/cluster/dra"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/scheduler/adapter"
@@ -15,6 +16,8 @@ import (
 type FailedBind struct {
 	Pod  *ledger.Pod
 	Node string
+	// Devices were planned for it.
+	Devices []*dra.Allocation
 }
 
 // Returned makes a pod wait again after the cycle refused it or skipped it.
@@ -27,6 +30,7 @@ func (b *Binder) Returned(pod *ledger.Pod, how adapter.Return) {
 	}
 	own.InCycle, pod.Lineage = false, nil
 	b.options.Ledger.Unassume(pod)
+	b.options.Status.NoteReturn(pod.Object.UID)
 	if pod.Eviction() != ledger.NotEvicted {
 		// A victim that was never bound has lost only its room.
 		b.options.Ledger.SetEviction(pod, ledger.NotEvicted)
@@ -36,15 +40,21 @@ func (b *Binder) Returned(pod *ledger.Pod, how adapter.Return) {
 	if object := b.current(pod); object != nil {
 		pods.Set(object)
 	}
-	if !turnedBack && assignment != nil && assignment.PreBindFailed() {
-		own.FailedNodes = append(own.FailedNodes, how.Node)
+	if assignment.Assignment != nil {
+		turnedBack = turnedBack || assignment.Blameless()
+		if !turnedBack && assignment.PreBindFailed() {
+			own.FailedNodes = append(own.FailedNodes, how.Node)
+		}
+		if turnedBack || assignment.PreBindFailed() {
+			b.calledOff = append(b.calledOff, pod)
+		}
 	}
 	switch {
 	case turnedBack:
 	case status.IsError():
 		pods.BackOff(pod)
 		b.explain(pod, diagnosis.SchedulerError, status)
-		b.failedBinds = append(b.failedBinds, FailedBind{pod, how.Node})
+		b.failedBinds = append(b.failedBinds, FailedBind{pod, how.Node, assignment.devices})
 	case how.RejectedBy != "" && !pod.Workload.IsGang():
 		// A gang is tried again after its back-off, since one member's hints know nothing of the others.
 		pods.BackOff(pod)
@@ -67,6 +77,7 @@ func (b *Binder) explain(pod *ledger.Pod, cause diagnosis.Cause, refusal *fwk.St
 // Forget drops what is remembered of a pod that no longer waits.
 func (b *Binder) Forget(pod *ledger.Pod) {
 	b.turnedBack.Delete(pod)
+	b.forgetClaims(b.inCycle[pod].Assignment)
 	delete(b.inCycle, pod)
 }
 
@@ -74,13 +85,20 @@ func (b *Binder) Forget(pod *ledger.Pod) {
 // If its Binding has been sent, awaitBinding tells on any goroutine how that went. It is nil for a bound pod.
 func (b *Binder) Recall(pod *ledger.Pod) (recalled bool, awaitBinding func(context.Context) bool) {
 	switch assignment := b.inCycle[pod]; {
-	case assignment == nil:
+	case assignment.Assignment == nil:
 		return false, nil
 	case assignment.Recall():
 		return true, nil
 	default:
 		return false, assignment.AwaitBinding
 	}
+}
+
+// TakeCalledOff returns the pods that have come back since the last call and are sure not to be bound, but may have left claims allocated.
+func (b *Binder) TakeCalledOff() []*ledger.Pod {
+	pods := b.calledOff
+	b.calledOff = nil
+	return pods
 }
 
 // TakeFailedBinds returns those since the last call.

@@ -86,11 +86,7 @@ func (s *QueueSeries) Publish(queues []Queue) {
 				if !present && !evenIfAbsent {
 					return
 				}
-				scale := 1.0
-				if resource == v1.ResourceCPU {
-					scale = 1000
-				}
-				gauge.WithLabelValues(queue.Name, string(resource)).Set(float64(value) / scale)
+				gauge.WithLabelValues(queue.Name, string(resource)).Set(amount.InUnits(resource, value))
 				current.Insert(queueSeries{gauge, queue.Name, string(resource)})
 			}
 			set(queueUsed, queue.Used, true)

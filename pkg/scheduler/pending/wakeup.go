@@ -1,9 +1,11 @@
 package pending
 
 import (
+	"maps"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"muster.dev/muster/pkg/cluster/ledger"
@@ -109,6 +111,14 @@ func (q *Queue) WakeOn(event wake.Event) {
 // WakeRefusedBy wakes the entries that a plugin, or one of package wake's own causes, refused.
 func (q *Queue) WakeRefusedBy(plugin string) {
 	q.wakeAll(q.sleeping.RefusedBy(plugin), framework.ForceActivate)
+}
+
+// WakeOnDevices wakes the entries that these plugins refused, because the nodes may have more devices free.
+func (q *Queue) WakeOnDevices(nodes sets.Set[string], plugins ...string) {
+	q.wakeAll(q.sleeping.RefusedBy(plugins...), fwk.ClusterEvent{Resource: fwk.ResourceClaim, ActionType: fwk.Update}.Label())
+	if q.woken.entries.Len() > 0 {
+		maps.Copy(q.woken.freedNodes, nodes)
+	}
 }
 
 // WakeOnQuota wakes the entries that a change in some queue's use may help.

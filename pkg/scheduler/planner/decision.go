@@ -3,6 +3,8 @@ package planner
 import (
 	"time"
 
+	resourceapi "k8s.io/api/resource/v1"
+
 	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/policy/victim"
 	"muster.dev/muster/pkg/scheduler/planner/placement"
@@ -18,7 +20,7 @@ const (
 	Place Action = "Place"
 	// Preempt holds the Places, and evicts the victims of the Preemption.
 	Preempt Action = "Preempt"
-	// KeepHold goes on waiting for the room that the workload holds.
+	// KeepHold goes on waiting for the room that the workload holds. Its Places, if any, say which devices to wait for now.
 	KeepHold Action = "KeepHold"
 	// Reserve holds the Places while they drain, in place of any other workload's reservation.
 	Reserve Action = "Reserve"
@@ -40,6 +42,8 @@ type Decision struct {
 	Reservation Reservation
 	Err         error
 
+	// Abandoned are claims that a failed start has left allocated. They must be released before anything is evicted for the workload.
+	Abandoned []*resourceapi.ResourceClaim
 	// Diagnosis is what to tell the waiting members. It is nil if they are to be told nothing new.
 	Diagnosis *diagnosis.Diagnosis
 	// WakeOn and RetryAt say what may change the answer. RetryAt may be zero.

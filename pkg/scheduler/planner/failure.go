@@ -64,8 +64,7 @@ func (a *attempt) diagnose(f *failure) *diagnosis.Diagnosis {
 		d.Gang.Need, d.Gang.Fit = w.Tally.Need(), f.Fit
 	}
 	d.Nodes = &diagnosis.Nodes{Total: f.Nodes, Hopeless: f.Hopeless, Refusal: f.Refusal, Reasons: f.Reasons, Topology: f.Topology,
-		Full: f.Plugins.Has(names.NodeResourcesFit), Held: f.Held, Hot: len(f.Hot) > 0 || f.onlyLoad, OnlyLoad: f.onlyLoad,
-		UnevictableDevices: f.Plugins.Has(names.DynamicResources) && w.Profile.Preemption != nil}
+		Full: f.Plugins.Has(names.NodeResourcesFit) || f.Refusal == "" && f.Plugins.Has(names.DynamicResources), Held: f.Held, Hot: len(f.Hot) > 0 || f.onlyLoad, OnlyLoad: f.onlyLoad}
 	switch {
 	case a.decision.Preemption != nil:
 		d.Preemption = diagnosis.DryRun

@@ -118,7 +118,10 @@ func (p *Planner) Plan(ctx context.Context, turn Turn) Decision {
 			return a.hold(KeepHold)
 		}
 
-		// 5. Look for victims.
+		// 5. Look for victims, unless a failed start has tied the workload to some devices.
+		if abandoned := p.snapshot.Ledger.Devices.Abandoned(turn.Workload.Waiting); abandoned != nil && outcome.Failure.Err == nil {
+			return a.releaseFirst(abandoned, pinned != nil, outcome.Failure)
+		}
 		failed = a.examine(outcome.Failure)
 		if shareable {
 			p.remember(key, failed)

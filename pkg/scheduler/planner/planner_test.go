@@ -91,7 +91,7 @@ func TestDecisions(t *testing.T) {
 					assert.Equal(t, test.cause, decision.Diagnosis.Cause)
 				}
 				assert.Empty(t, c.Ledger.Quotas.Queue("small").Total.Used)
-				assert.EqualValues(t, []int64{0, 8}, []int64{c.Cluster.Node("n0").Free(with.GPU), c.Cluster.Node("n1").Free(with.GPU)})
+				assert.EqualValues(t, []int64{0, 8000}, []int64{c.Cluster.Node("n0").Free(with.GPU), c.Cluster.Node("n1").Free(with.GPU)})
 			}
 		})
 	}
@@ -108,7 +108,7 @@ func TestAFailureSaysWhyAndWhatWouldEndIt(t *testing.T) {
 	assert.Equal(t, fixture.Now.Add(9*time.Minute+time.Second), decision.RetryAt, "it may reserve then")
 
 	decision = c.Plan(c.Pod("greedy", with.GPUs(7), with.Queue("small")))
-	assert.Equal(t, []diagnosis.Shortfall{{Queue: "small", Resource: with.GPU, Asked: 7, Limit: 6}}, decision.Diagnosis.Shortfalls)
+	assert.Equal(t, []diagnosis.Shortfall{{Queue: "small", Resource: with.GPU, Asked: 7000, Limit: 6000}}, decision.Diagnosis.Shortfalls)
 	assert.Len(t, decision.WakeOn.Shortfalls, 1)
 	assert.False(t, decision.WakeOn.Room, "no node would help")
 }

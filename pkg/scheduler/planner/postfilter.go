@@ -32,7 +32,7 @@ func (a *attempt) postFilter(f *failure) {
 	}
 	// Another plugin is clearing a node by itself, so there is only the room to hold.
 	if node := a.snapshot.Cluster.Node(result.NominatedNodeName); node != nil {
-		f.victims.Plan = &preempt.Plan{Places: []placement.Place{{Member: member, Node: node}}}
+		f.victims.Plan = &preempt.Plan{Places: []placement.Place{{Member: member, Node: node, Charge: member.Charge}}}
 	}
 }
 

@@ -52,6 +52,7 @@ func (p *Planner) requestOf(w *hooks.QueuedWorkload) *placement.Request {
 		member.Charge, member.Path = w.Charges[i], pod.Path
 		request.Members = append(request.Members, &member)
 	}
+	p.snapshot.Cluster.ReadClaims(request)
 	if request.Topology != (gang.Topology{}) {
 		for _, pod := range w.At(gang.Placed) {
 			request.Anchors = append(request.Anchors, pod.Node)

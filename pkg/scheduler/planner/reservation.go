@@ -83,7 +83,7 @@ func (a *attempt) planReservation() {
 	}
 	d.Action, d.Places, d.Reservation = Reserve, drain.Places, reservation
 	d.WakeOn.Room = true
-	d.WakeOn.Plugins.Insert(wake.HeldRoom)
+	d.WakeOn.Plugins.Insert(wake.HeldRoom, wake.FreedDevices)
 	a.retryAt(reservation.Until)
 }
 
@@ -98,7 +98,7 @@ func (a *attempt) reservedSoFar() *preempt.Plan {
 		if at < 0 || node == nil {
 			return nil
 		}
-		plan.Places = append(plan.Places, placement.Place{Member: a.request.Members[at], Node: node})
+		plan.Places = append(plan.Places, placement.Place{Member: a.request.Members[at], Node: node, Devices: spot.Room.Devices, Charge: spot.Room.Amounts})
 	}
 	return plan
 }

@@ -4,7 +4,9 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/policy/diagnosis"
@@ -14,8 +16,10 @@ import (
 
 // holdStands reports whether the workload's hold is still worth waiting for.
 func (a *attempt) holdStands(pinned *placement.Request) bool {
-	stands, recheckAt := a.finder.Stands(a.ctx, a.preemptor(pinned))
+	places, recheckAt := a.finder.Stands(a.ctx, a.preemptor(pinned))
+	stands := places != nil
 	if stands {
+		a.decision.Places = places
 		a.retryAt(recheckAt)
 	}
 	a.decision.RoomTaken = !stands && a.own.Intruded && a.own.Kind == hold.Preemption
@@ -26,10 +30,24 @@ func (a *attempt) holdStands(pinned *placement.Request) bool {
 func (a *attempt) hold(action Action) Decision {
 	d, w := &a.decision, a.Workload
 	d.Action = action
-	d.WakeOn = wake.Interest{Pods: []*v1.Pod{w.Waiting[0].Object}, Plugins: sets.New(wake.HeldRoom), Room: true}
+	d.WakeOn = wake.Interest{Pods: []*v1.Pod{w.Waiting[0].Object}, Plugins: sets.New(wake.HeldRoom, wake.FreedDevices), Room: true}
 	if action == Preempt || a.own.Kind == hold.Preemption {
 		d.Diagnosis = w.Diagnosis(diagnosis.Preempting, "")
 	}
+	return *d
+}
+
+// releaseFirst completes a decision to wait until abandoned claims are free again.
+func (a *attempt) releaseFirst(abandoned []*resourceapi.ResourceClaim, holding bool, failed *placement.Failure) Decision {
+	d := &a.decision
+	d.Abandoned, d.RoomTaken = abandoned, false
+	if holding {
+		a.hold(KeepHold)
+	} else {
+		f := &failure{Failure: failed, shortfalls: diagnosis.ShortfallsOf(failed.Shortfalls)}
+		d.Action, d.WakeOn, d.Diagnosis = Wait, a.interestIn(f), a.diagnose(f)
+	}
+	d.WakeOn.Plugins.Insert(wake.FreedDevices, wake.OtherClaims)
 	return *d
 }
 
@@ -64,6 +82,12 @@ func (a *attempt) interestIn(f *failure) wake.Interest {
 	}
 	// Hints speak of one pod, and cannot know what its siblings would do with the room.
 	interest.Room = !f.BeyondQueue && (len(w.Waiting) > 1 || f.Plugins.Len() == 0 || f.Topology != "" || f.OnlyQuota)
+	if interest.Room && slices.ContainsFunc(a.request.Members, (*placement.Member).UsesDevices) {
+		interest.Plugins.Insert(wake.FreedDevices)
+	}
+	if f.Refusal != "" && f.Plugins.Has(names.DynamicResources) {
+		interest.Plugins.Insert(wake.OtherClaims)
+	}
 	if f.victims.Hot {
 		interest.Plugins.Insert(a.request.Members[0].Profile.LoadFilterNames()...)
 	}

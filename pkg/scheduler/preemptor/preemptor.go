@@ -17,6 +17,7 @@ import (
 
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/hooks"
+	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/scheduler/inbox"
 	"muster.dev/muster/pkg/scheduler/lease"
 	"muster.dev/muster/pkg/scheduler/planner/preempt"
@@ -90,8 +91,8 @@ func (p *Preemptor) announcement(w *hooks.QueuedWorkload, plan *preempt.Plan) fu
 	for i, place := range plan.Places {
 		nominees[i] = place.Member.Pod().UID
 	}
-	summary := fmt.Sprintf("Evicting %s to make room for %s. GPUs disturbed: %d; GPU-hours lost: %.1f; evictions beyond disruption budgets: %d.",
-		listPods(plan.Pods()), w.Workload, plan.Cost.GPUs, float64(plan.Cost.GPUSeconds)/3600, plan.Cost.Violations)
+	summary := fmt.Sprintf("Evicting %s to make room for %s. GPUs disturbed: %g; GPU-hours lost: %.1f; evictions beyond disruption budgets: %d.",
+		listPods(plan.Pods()), w.Workload, float64(plan.Cost.GPUs)/amount.Whole, float64(plan.Cost.GPUSeconds)/amount.Whole/3600, plan.Cost.Violations)
 	return func(ctx context.Context) error {
 		err := p.options.Status.Flush(ctx, nominees)
 		if err == nil {
@@ -130,7 +131,7 @@ func (p *Preemptor) evict(own *history, request evict.Request) {
 			}
 		}
 		if started := pod.Object.Status.StartTime; started != nil {
-			victim.GPUSeconds = float64(pod.Footprint().GPUs(p.options.First.Evictions.GPUResources)) * max(0, time.Since(started.Time).Seconds())
+			victim.GPUSeconds = float64(pod.GPUs(p.options.First.Evictions.GPUResources)) / amount.Whole * max(0, time.Since(started.Time).Seconds())
 		}
 		victims = append(victims, victim)
 	}

@@ -233,9 +233,9 @@ func (o *Objects) pendingByQueue() map[*quota.Queue]amount.Amounts {
 		if w.Queue == nil || w.Admission.Refusal != "" && w.Queue.Problem == nil {
 			continue
 		}
-		own := amount.Amounts{}
+		own, counted := amount.Amounts{}, sets.New[string]()
 		for _, pod := range w.Waiting {
-			own.Add(pod.Requests, 1)
+			own.Add(o.options.Ledger.Devices.Ask(pod, counted), 1)
 		}
 		for _, level := range w.Queue.Path() {
 			if pending[level] == nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -66,6 +67,9 @@ type podEntry struct {
 	// doubtful means that a failed write may have worked, whatever the informer shows so far. It needs writing.
 	doubtful bool
 
+	// overwritten means that the cycle may have nominated the pod since it was last written.
+	overwritten atomic.Bool
+
 	wanted Waiting
 	asked  time.Time
 	// reminded is when the pod's last FailedScheduling event was due.
@@ -85,11 +89,18 @@ func (p *Pods) Set(pod *v1.Pod, waiting Waiting) {
 	if !known {
 		entry = &podEntry{latest: pod}
 		p.entries[pod.UID] = entry
-	} else if last := entry.wanted; last.identity == waiting.identity && last.Nominated == waiting.Nominated {
+	} else if last := entry.wanted; last.identity == waiting.identity && last.Nominated == waiting.Nominated && !entry.overwritten.Load() {
 		return
 	}
 	entry.wanted, entry.asked, entry.reminded = waiting, time.Now(), time.Now()
 	p.queue.Add(pod.UID)
+}
+
+// NoteReturn makes the next Set write, because the cycle nominates a pod that it must prepare a node for.
+func (p *Pods) NoteReturn(uid types.UID) {
+	if entry, _, _ := p.read(uid); entry != nil {
+		entry.overwritten.Store(true)
+	}
 }
 
 // Remind repeats a pod's FailedScheduling event, if the last one is old enough to expire before long.
@@ -172,6 +183,7 @@ func (p *Pods) write(ctx context.Context, uid types.UID, yielding bool) error {
 	if order, err := resourceversion.CompareResourceVersion(entry.latest.ResourceVersion, pod.ResourceVersion); err == nil && order > 0 {
 		pod = entry.latest
 	}
+	entry.doubtful = entry.overwritten.Swap(false) || entry.doubtful
 	// What an earlier leader wrote for the same cause stays, too.
 	stored := diagnosis.Stored(pod)
 	sameCause := stored != nil && stored.Identity() == wanted.identity

@@ -5,6 +5,7 @@ package wake
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -25,6 +26,10 @@ const (
 	ReservationTaken = "muster.dev/reservation"
 	// ProtectedVictim is woken when a bound pod changes, which may end its protection from eviction.
 	ProtectedVictim = "muster.dev/protected-victim"
+	// FreedDevices is woken when DRA devices are freed or published.
+	FreedDevices = "muster.dev/freed-devices"
+	// OtherClaims is woken when any DRA claim comes or goes.
+	OtherClaims = "muster.dev/other-claims"
 )
 
 type refuser struct{ profile, plugin string }
@@ -45,6 +50,17 @@ func (h Hints) Add(ctx context.Context, profile string, plugins []fwk.EnqueueExt
 		h[refuser{profile, plugin.Name()}] = events
 	}
 	return nil
+}
+
+// OnlyOfNodes returns a copy in which a plugin hears of nothing but nodes. The caller wakes what it refused at its other events.
+func (h Hints) OnlyOfNodes(plugin string) Hints {
+	fewer := maps.Clone(h)
+	for key, events := range h {
+		if key.plugin == plugin {
+			fewer[key] = slices.DeleteFunc(slices.Clone(events), func(hint fwk.ClusterEventWithHint) bool { return hint.Event.Resource != fwk.Node })
+		}
+	}
+	return fewer
 }
 
 // Event is a change in the cluster, with its objects as the framework gives them.
@@ -82,7 +98,7 @@ func (e Event) Concerns(uid types.UID) bool {
 
 // IsPlugin is false for muster's own causes.
 func IsPlugin(name string) bool {
-	return name != HeldRoom && name != ReservationTaken && name != ProtectedVictim
+	return !slices.Contains([]string{HeldRoom, ReservationTaken, ProtectedVictim, FreedDevices, OtherClaims}, name)
 }
 
 // Registered reports whether the plugin has asked for any event.

@@ -35,7 +35,8 @@ func leastUse(pods []*pod, view span, matches func(*pod) bool) (gpus, cpus int) 
 func (w judge) breaksNode(p *pod, present []*pod, view span) string {
 	gpus, cpus := leastUse(present, view, func(other *pod) bool { return other.node == p.node })
 	fits := func(state nodeState) bool {
-		return !state.gone && !state.cordoned && cpus <= nodeCPUs && (p.job.gpus == 0 || gpus <= state.gpus)
+		// Devices are judged one by one, since pods keep those that a node has lost.
+		return !state.gone && !state.cordoned && cpus <= nodeCPUs && (p.job.gpus == 0 || w.dra || gpus <= state.gpus)
 	}
 	if slices.ContainsFunc(p.node.state.during(view), fits) && (p.job.model == "" || p.job.model == p.node.model) {
 		return ""
@@ -102,8 +103,8 @@ func (w judge) breaksGang(p *pod, view span) string {
 	if j.mayHaveStarted(span{view.from, sent - 1}) {
 		minimum = min(minimum, count(j.pods, func(p *pod) bool { return p.surelyExists(view) }))
 	}
-	if members := j.mostMembers(view, anyPod); members < minimum {
+	if members := j.mostMembers(view, anyPod) + w.preparing(j, view, anyPod); members < minimum {
 		return fmt.Sprintf("starts %d members of a gang of %d", members, minimum)
 	}
-	return j.breaksRole(view)
+	return w.breaksRole(j, view)
 }

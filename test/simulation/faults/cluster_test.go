@@ -23,8 +23,11 @@ const (
 
 var models = []string{"h100", "t4"}
 
-func (n *node) object() *v1.Node {
+func (w *world) objectOf(n *node) *v1.Node {
 	state := n.state.latest()
+	if w.dra {
+		state.gpus = 0
+	}
 	object := with.NewNode(n.name, with.GPUs(state.gpus), with.CPU(strconv.Itoa(nodeCPUs)), with.Label(modelLabel, n.model))
 	object.Spec.Unschedulable = state.cordoned
 	return object
@@ -42,15 +45,17 @@ func (w *world) addNode() {
 	}
 	w.logf("%s joins with %d %s", n.name, gpus, n.model)
 	n.state.set(w.now(), nodeState{gpus: gpus})
-	_, err := w.cluster.Client.CoreV1().Nodes().Create(w.t.Context(), n.object(), metav1.CreateOptions{})
+	_, err := w.cluster.Client.CoreV1().Nodes().Create(w.t.Context(), w.objectOf(n), metav1.CreateOptions{})
 	w.must(err)
+	w.publish(n)
 }
 
 func (w *world) updateNode(n *node, state nodeState) {
 	w.logf("%s becomes %+v", n.name, state)
 	n.state.set(w.now(), state)
-	_, err := w.cluster.Client.CoreV1().Nodes().Update(w.t.Context(), n.object(), metav1.UpdateOptions{})
+	_, err := w.cluster.Client.CoreV1().Nodes().Update(w.t.Context(), w.objectOf(n), metav1.UpdateOptions{})
 	w.must(err)
+	w.publish(n)
 }
 
 func (w *world) podsOn(n *node) []*pod {

@@ -69,7 +69,7 @@ func breaksUndoing(victim *pod, view span) string {
 	switch {
 	case !strings.Contains(victim.eviction.message, "undone"):
 		return "names no preemptor"
-	case j.surelyWhole(span{view.from, min(view.to, victim.doomed-1)}) && victim.doomed > view.from:
+	case victim.doomed > view.from && j.surelyWhole(span{view.from, min(view.to, victim.doomed-1)}):
 		return "undoes a gang that has its minimum"
 	}
 	for _, first := range filter(j.pods, func(p *pod) bool { return p.mayRun(view) && p.bound <= view.to-partialGangTimeout }) {

@@ -28,8 +28,8 @@ const (
 	// settling is longer than every timeout and back-off, and than the time between recounts.
 	settling = 6 * time.Minute
 	quiet    = 2 * time.Minute
-	// stuckAfter is hundreds of times what a history takes.
-	stuckAfter = 3 * time.Minute
+	// stuckAfter is a hundred times what a history takes.
+	stuckAfter = time.Minute
 )
 
 func TestMain(m *testing.M) {

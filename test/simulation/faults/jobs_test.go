@@ -40,11 +40,14 @@ func (w director) addJob() {
 	w.setMinimum(j, max(1, j.size-pick(w.random, 0, 0, 1, 2)))
 	j.controller = pick(w.random, unknownController, plainJob, plainJob, plainJob, strictJob)
 	j.restarts, j.saves = w.oneIn(4) && j.gang, w.oneIn(3)
+	if w.dra {
+		j.claimsGPUs, j.sharesClaim = !w.oneIn(3), w.oneIn(3) && j.gang
+	}
 	w.drawRole(j)
 	w.constrain(j)
 	w.logf("%s: %d of %d x (%d GPUs %s, %d CPUs) %s, priority %d, queue %q, grouped=%t eager=%t neverPreempts=%t exit=%s",
 		j.name, j.minimum.latest(), j.size, j.gpus, j.model, j.cpus, j.constraint, j.priority, j.queue, j.grouped, j.eager, j.neverPreempts, j.exitAfter)
-	w.logf("  of a %q, role %+v, restarts=%t saves=%t", j.controller, j.role, j.restarts, j.saves)
+	w.logf("  of a %q, role %+v, restarts=%t saves=%t claimsGPUs=%t sharesClaim=%t", j.controller, j.role, j.restarts, j.saves, j.claimsGPUs, j.sharesClaim)
 	w.report(j)
 	w.reconcile(j)
 }
@@ -60,6 +63,9 @@ func (w *world) setMinimum(j *job, minimum int) {
 func (w director) addForeignPod() {
 	j := w.randomJob()
 	j.foreign, j.size = true, 0
+	if w.dra {
+		j.gpus = 0 // two schedulers must not allocate the same devices
+	}
 	j.minimum.set(w.now(), 1)
 	choose(w.world, filter(w.nodes, func(n *node) bool { return w.roomOn(n, j, (*pod).takesRoom) > 0 }), func(n *node) {
 		w.logf("%s: another scheduler binds (%d GPUs, %d CPUs) to %s, priority %d, queue %q", j.name, j.gpus, j.cpus, n.name, j.priority, j.queue)
@@ -82,10 +88,10 @@ func (j *job) membership() []with.PodOption {
 
 func (w *world) addPod(j *job, inRole bool, options ...with.PodOption) *pod {
 	p := &pod{name: fmt.Sprintf("%s-%d", j.name, len(j.pods)), job: j, created: w.now(), bound: never, doomed: never, leaving: never, ended: never,
-		inRole: inRole, marked: map[string][]moment{}}
+		prepared: never, inRole: inRole, marked: map[string][]moment{}}
 	p.cpus.set(0, j.cpus)
 	j.pods, w.pods = append(j.pods, p), append(w.pods, p)
-	options = append(options, with.Owner("Job", j.name), with.GPUs(j.gpus), with.CPU(strconv.Itoa(j.cpus)), with.Priority(j.priority), with.ExitAfter(j.exitAfter))
+	options = append(options, with.Owner("Job", j.name), with.CPU(strconv.Itoa(j.cpus)), with.Priority(j.priority), with.ExitAfter(j.exitAfter))
 	add := func(wanted bool, option with.PodOption) {
 		if wanted {
 			options = append(options, option)
@@ -97,7 +103,7 @@ func (w *world) addPod(j *job, inRole bool, options ...with.PodOption) *pod {
 	add(j.saves, with.Annotation(simulation.SavesAnnotation, ""))
 	add(j.queue != "", with.Queue(j.queue))
 	add(j.neverPreempts, with.NeverPreempting())
-	w.cluster.Pod(p.name, slices.Concat(options, j.membership(), w.placementOf(p))...)
+	w.cluster.Pod(p.name, slices.Concat(options, w.gpusOf(p), j.membership(), w.placementOf(p))...)
 	return p
 }
 
@@ -124,6 +130,7 @@ func (w *world) onGone(object *v1.Pod) {
 		if p := w.pod(object.Name); p.ended == never {
 			w.logf("  %s has gone", p.name)
 			p.ended = w.now()
+			w.syncClaimsSoon()
 			w.reconcile(p.job)
 		}
 	})
@@ -135,6 +142,7 @@ func (w *world) terminating(p *pod) {
 	if p.bound == never {
 		p.ended = w.now()
 		w.cluster.Pods.Remove(p.name)
+		w.syncClaimsSoon()
 	}
 }
 
@@ -159,6 +167,7 @@ func (w *world) end(p *pod, phase v1.PodPhase) {
 	}
 	p.ended = w.now()
 	w.cluster.Pods.Finish(p.name, phase)
+	w.syncClaimsSoon()
 }
 
 func (w *world) liveJobs() []*job { return filter(w.jobs, func(j *job) bool { return !j.ended }) }

@@ -71,6 +71,8 @@ type job struct {
 	eager, neverPreempts bool
 	// One that restarts does so when it has been broken for restartAfter. One that saves has pods that exit with 0 when evicted.
 	restarts, saves bool
+	// With DRA, its pods ask for GPUs with claims or as an extended resource, and may share another claim.
+	claimsGPUs, sharesClaim bool
 	// resized means that its size or its minimum has changed.
 	resized bool
 	// A foreign job's pod is bound by another scheduler.
@@ -90,6 +92,8 @@ type pod struct {
 	created, bound, doomed, leaving, ended moment
 	succeeded, nominated, inRole           bool
 	binds                                  []*bind
+	// prepared is when the scheduler first tried to nominate it, as it does before it writes its claims.
+	prepared moment
 	// marked has the times at which each DisruptionTarget message was written.
 	marked   map[string][]moment
 	eviction *eviction

@@ -37,6 +37,7 @@ func (w judge) judgeRest() {
 		running := count(j.pods, (*pod).runs)
 		switch {
 		case running == 0 || j.whole():
+		case count(j.pods, (*pod).counts) >= j.minimum.latest() && w.roleUnseen(j):
 		case !j.maimed:
 			w.t.Errorf("%s is left with %d of its %d members, or without its role", j.name, running, j.minimum.latest())
 		// A new leader knows only by their number that members were lost.
@@ -56,6 +57,7 @@ func (w judge) judgeRest() {
 		assert.Contains(w.t, []string{v1.PodReasonUnschedulable, v1alpha1.ReasonWaitingForGang, v1alpha1.ReasonWaitingForQueue},
 			condition(object, v1.PodScheduled).Reason, "%s does not say why it waits", p.name)
 	}
+	w.judgeIdleDevices()
 	if !w.mayReserve() {
 		w.judgeUse()
 		w.judgeWaiting()

@@ -54,12 +54,21 @@ func (j *job) surelyWhole(view span) bool {
 }
 
 // breaksRole judges a bind. Only its pods tell of a role, so just those count that the scheduler must have seen.
-func (j *job) breaksRole(view span) string {
+func (w judge) breaksRole(j *job, view span) string {
 	minimum := min(j.role.minimum, count(j.pods, func(p *pod) bool { return p.inRole && p.surelyExists(view) }))
-	if members := j.mostMembers(view, inRole); members < minimum {
+	if members := j.mostMembers(view, inRole) + w.preparing(j, view, inRole); members < minimum {
 		return fmt.Sprintf("starts its gang with %d members of a role of %d", members, minimum)
 	}
 	return ""
+}
+
+// roleUnseen reports whether the gang may have started before the scheduler saw the pods that tell of its role.
+func (w judge) roleUnseen(j *job) bool {
+	return slices.ContainsFunc(j.pods, func(p *pod) bool {
+		return p.runs() && count(j.pods, func(other *pod) bool {
+			return other.inRole && other.surelyExists(w.viewAt(p.binds[0].from, w.bindDelay()))
+		}) < j.role.minimum
+	})
 }
 
 func (e *eviction) restarts() bool { return strings.Contains(e.message, "start whole again") }

@@ -113,6 +113,7 @@ func (w director) refuseWrites() {
 
 // expectedErrors are those that a fault, or a race with another writer, accounts for.
 var expectedErrors = []string{injected, "not found", "is bound or being deleted", "context canceled",
+	"in the meantime",        // the claim controller has changed a claim
 	`assumedNode=""`,         // kube-scheduler's cache, when a relist finds a pod gone that it never saw bound
 	"had negative ref count", // its cache again, which repairs itself, when a pod with a claim outlives its node
 }

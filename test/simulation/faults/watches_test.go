@@ -97,7 +97,7 @@ func (s *scheduler) connect(front, server *clienttesting.Fake) {
 	front.PrependWatchReactor("*", func(action clienttesting.Action) (bool, watch.Interface, error) {
 		source, err := server.InvokesWatch(action)
 		resource := action.GetResource()
-		if err != nil || !slices.Contains([]string{"pods", "nodes", "queues", "podgroups", "jobs"}, resource.Resource) {
+		if err != nil || !slices.Contains([]string{"pods", "nodes", "queues", "podgroups", "jobs", "resourceclaims"}, resource.Resource) {
 			return true, source, err
 		}
 		events := make(chan watch.Event)
@@ -196,7 +196,9 @@ func (w *world) viewAt(now moment, delay time.Duration) span {
 
 // bindDelay is how far the scheduler's view can be behind when it sends a bind.
 func (w *world) bindDelay() time.Duration {
-	if w.failures == 0 {
+	if w.failures == 0 && w.dra {
+		return 2 * time.Second // Kubernetes' plugin looks once a second for the claim that it made of an extended resource
+	} else if w.failures == 0 {
 		return time.Millisecond
 	}
 	// A member that waits at the barrier has its nomination written first.

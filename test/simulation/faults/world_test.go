@@ -39,11 +39,11 @@ type world struct {
 	pods         []*pod
 	trees        timeline[tree]
 	// outages are the times during which a watch delivered nothing.
-	outages         []*span
-	leader, standby *scheduler
-	faulting        bool
-	writes          int
-	history         []string
+	outages                []*span
+	leader, standby        *scheduler
+	faulting, claimSyncDue bool
+	writes                 int
+	history                []string
 }
 
 // settings hold for a whole history.
@@ -53,6 +53,8 @@ type settings struct {
 	reserveAfter, minRuntime time.Duration
 	queues                   int
 	measuresLoad             bool
+	// dra means that GPUs are DRA devices.
+	dra bool
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -68,9 +70,13 @@ func newWorld(t *testing.T, cluster *simulation.Cluster, seed uint64) *world {
 		minRuntime:   pick(w.random, 0, 0, 0, 0, 20*time.Second),
 		queues:       2 + w.random.IntN(3),
 		measuresLoad: w.oneIn(3),
+		dra:          seed%3 == 2,
 	}
 	w.faulting = w.failures > 0
-	w.logf("seed %d: %d%% of writes fail, reserveAfter %s, minRuntime %s", seed, w.failures, w.reserveAfter, w.minRuntime)
+	w.logf("seed %d: %d%% of writes fail, reserveAfter %s, minRuntime %s, dra=%t", seed, w.failures, w.reserveAfter, w.minRuntime, w.dra)
+	if w.dra {
+		w.installDriver()
+	}
 	cluster.Pods.OnGone = w.onGone
 	w.trees.set(0, tree{})
 	for range 1 + w.random.IntN(3) {

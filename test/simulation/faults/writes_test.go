@@ -108,6 +108,9 @@ func (c podClient) Bind(ctx context.Context, binding *v1.Binding, options metav1
 		if err == nil {
 			c.logf("  bound %s to %s, as sent at %.3f", p.name, request.node.name, request.from.Seconds())
 			request.worked, p.node, p.bound = true, request.node, c.now()
+			if c.dra {
+				judge{c.world}.judgeDevicesOf(p)
+			}
 			if !p.node.exists() {
 				c.collect(p.node)
 			}
@@ -134,6 +137,9 @@ func (c podClient) Get(ctx context.Context, name string, options metav1.GetOptio
 }
 
 func (c podClient) Patch(ctx context.Context, name string, kind types.PatchType, patch []byte, options metav1.PatchOptions, subresources ...string) (patched *v1.Pod, err error) {
+	c.locked(func() {
+		c.notePreparation(c.pod(name), patch)
+	})
 	err = c.slowWrite(statusWrite, name, func() (err error) {
 		if patched, err = c.server().Patch(ctx, name, kind, patch, options, subresources...); err != nil {
 			return err

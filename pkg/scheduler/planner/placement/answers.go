@@ -186,6 +186,7 @@ func (c *Cluster) refresh(ctx context.Context, t *table, p *probe, nodes []*Node
 	} else if err := p.preScore(ctx, stale[:1]); err != nil {
 		return err
 	}
+	c.lookAt(stale, p.member)
 	var fresh []answer
 	if len(stale) >= parallelFrom && p.composable() {
 		fresh, err = c.compose(ctx, t, p, stale)
@@ -204,6 +205,9 @@ func (t *table) ask(ctx context.Context, p *probe, plugins subset, nodes []*Node
 	statuses, scores := make([]*fwk.Status, len(nodes)), make([][]fwk.PluginScore, len(nodes))
 	p.profile.each(ctx, len(nodes), parallelFrom, func(i int) {
 		statuses[i] = profile.RunFilterPlugins(ctx, &plugins, p.pod, nodes[i].Info)
+		if plugins.withDevices {
+			statuses[i] = p.withDevices(statuses[i], nodes[i])
+		}
 		if statuses[i].IsSuccess() {
 			scores[i], statuses[i] = profile.RunRawScorePlugins(ctx, scorers, p.pod, nodes[i].Info)
 		}
@@ -214,6 +218,9 @@ func (t *table) ask(ctx context.Context, p *probe, plugins subset, nodes []*Node
 			return nil, status.AsError()
 		}
 		answers[i] = t.record(p.profile, status, scores[i])
+		if plugins.withDevices {
+			answers[i].score -= p.passedOver(nodes[i])
+		}
 	}
 	return answers, ctx.Err()
 }

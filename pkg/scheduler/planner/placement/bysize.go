@@ -3,11 +3,14 @@ package placement
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"unique"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"muster.dev/muster/pkg/policy/amount"
 )
 
 // room is the same for nodes that every RoomOnly plugin treats alike.
@@ -20,12 +23,17 @@ func (n *Node) room() room {
 		for _, taint := range info.Node().Spec.Taints {
 			key = append(key, " "+taint.ToString()...)
 		}
+		for _, name := range slices.Sorted(maps.Keys(info.Allocatable.ScalarResources)) {
+			if slicing := amount.SlicingOf(name, n.Labels()); slicing.Worth() < 1 {
+				key = fmt.Append(key, name, slicing)
+			}
+		}
 		n.knownRoom, n.roomVersion = unique.Make(string(key)), n.version
 	}
 	return n.knownRoom
 }
 
-// composable is false if DRA may stand in for a resource, which a node's room does not show.
+// composable is false if Kubernetes' plugin may let devices stand in for a resource, which a node's room does not show.
 func (p *probe) composable() bool { return p.only == nil && !p.acrossNodes.Has(names.DynamicResources) }
 
 // compose answers for many nodes at little cost, also for a shape that is new. What
@@ -41,7 +49,7 @@ func (c *Cluster) compose(ctx context.Context, t *table, p *probe, nodes []*Node
 	}
 	shared.store(stale, fresh)
 
-	rooms, roomOf := classify(nodes, (*Node).room)
+	rooms, roomOf := classify(nodes, func(node *Node) [2]room { return [2]room{node.room(), p.outlookOn(node).Key} })
 	byRoom, err := t.askRooms(ctx, p, rooms)
 	if err != nil {
 		return nil, err
@@ -93,10 +101,13 @@ func classify[Key comparable](nodes []*Node, keyOf func(*Node) Key) (firsts []*N
 // no amount. So its refusal of one node serves for all that lack the same, as most in a busy cluster do.
 func (t *table) askRooms(ctx context.Context, p *probe, nodes []*Node) ([]answer, error) {
 	plugins, resources := p.localAmong(p.profile.RoomOnly), p.member.Requests.Names()
+	plugins.withDevices = true
 	lacks := make([]byte, len(resources))
 	firsts, lackOf := classify(nodes, func(node *Node) string {
 		for i, name := range resources {
 			switch request := p.member.Requests[name]; {
+			case !node.Offers(name):
+				lacks[i] = '0' // devices may stand in
 			case request > node.Allocatable(name):
 				lacks[i] = 'a'
 			case request > node.Free(name):
@@ -104,6 +115,9 @@ func (t *table) askRooms(ctx context.Context, p *probe, nodes []*Node) ([]answer
 			default:
 				lacks[i] = '-'
 			}
+		}
+		if outlook := p.outlookOn(node); outlook.Lacks != "" {
+			return string(lacks) + outlook.Key.Value()
 		}
 		return string(lacks)
 	})
@@ -155,6 +169,7 @@ func (t *table) merge(profile *Profile, whole, part answer) answer {
 func (p *probe) localAmong(plugins sets.Set[string]) subset {
 	others := p.profile.plugins.Difference(plugins)
 	some := p.local
+	some.withDevices = false
 	some.skipFilters, some.skipScorers = some.skipFilters.Union(others), some.skipScorers.Union(others)
 	return some
 }

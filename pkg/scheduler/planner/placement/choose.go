@@ -70,7 +70,7 @@ func (p *pass) sample(probe *probe, ranking *ranking, refused *refusals) ([]*Nod
 	return feasible, nil
 }
 
-// drawOpen draws up to count nodes that the member's queue has room on.
+// drawOpen draws up to count nodes that have the member's devices, and that its queue has room on.
 func (p *pass) drawOpen(member *Member, draw func() *Node, count int, refused *refusals) []*Node {
 	var nodes []*Node
 	for len(nodes) < count {
@@ -78,8 +78,12 @@ func (p *pass) drawOpen(member *Member, draw func() *Node, count int, refused *r
 		if node == nil {
 			break
 		}
-		if short := p.Queue.ShortOn(node.Labels(), member.Charge); short != nil {
-			refused.byQuota(short)
+		if p.steersAway(member, node) {
+			refused.byStatus(node, notSteeredHere)
+		} else if g, status := p.grant(p.ctx, member, node); status != nil {
+			refused.byStatus(node, status)
+		} else if short := p.Queue.ShortOn(node.Labels(), g.Charge); short != nil {
+			refused.byQuota(short, g.Charge)
 		} else {
 			nodes = append(nodes, node)
 		}

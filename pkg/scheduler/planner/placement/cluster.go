@@ -13,19 +13,27 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
+	"muster.dev/muster/pkg/cluster/dra"
+	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/quota"
 )
 
 // Cluster is the scheduler's snapshot, plus held room and the trial in progress.
 type Cluster struct {
 	snapshot fwk.MutableSnapshotSharedLister
+	ledger   *ledger.Ledger
 	quotas   *quota.Tree
+	devices  *ledger.Devices
 
 	listed []fwk.NodeInfo
 	nodes  []*Node
 	byName map[string]*Node
 	// holding has the nodes with held room, whatever the trial has done to it.
 	holding sets.Set[*Node]
+	// heldDevices are the inventory's copies of what each pod that room is held for is to get.
+	heldDevices map[fwk.PodInfo][]*dra.Allocation
+	// outlooks is for the member that was last looked at, by the position of the node.
+	outlooks []*dra.Outlook
 	// lastVersion numbers every state that any node has been in.
 	lastVersion uint64
 
@@ -42,6 +50,7 @@ type Node struct {
 	Info *framework.NodeInfo
 
 	index      int
+	devices    *dra.Inventory
 	base       *framework.NodeInfo
 	generation int64
 	held       []fwk.PodInfo
@@ -56,9 +65,10 @@ type Node struct {
 	labelsOf     *v1.Node
 }
 
-// NewCluster returns a view of the snapshot that charges trials to quotas.
-func NewCluster(snapshot fwk.MutableSnapshotSharedLister, quotas *quota.Tree) *Cluster {
-	return &Cluster{snapshot: snapshot, quotas: quotas, byName: map[string]*Node{}, holding: sets.New[*Node](), random: rand.New(rand.NewPCG(1, 1))}
+// NewCluster returns a view of the snapshot whose trials use the ledger's quotas and devices.
+func NewCluster(snapshot fwk.MutableSnapshotSharedLister, state *ledger.Ledger) *Cluster {
+	return &Cluster{snapshot: snapshot, ledger: state, quotas: state.Quotas, devices: state.Devices, byName: map[string]*Node{}, holding: sets.New[*Node](),
+		heldDevices: map[fwk.PodInfo][]*dra.Allocation{}, trial: trial{claims: map[*ledger.Claim]claimChange{}}, random: rand.New(rand.NewPCG(1, 1))}
 }
 
 // Nodes returns every node. Do not change the slice.
@@ -102,7 +112,7 @@ func (c *Cluster) relist(listed []fwk.NodeInfo) {
 	for _, info := range listed {
 		node := c.byName[info.Node().Name]
 		if node == nil {
-			node = &Node{Name: info.Node().Name, index: len(c.nodes)}
+			node = &Node{Name: info.Node().Name, index: len(c.nodes), devices: c.devices.Inventory}
 			c.nodes, c.byName[node.Name] = append(c.nodes, node), node
 		}
 		if base := info.(*framework.NodeInfo); node.base != base {
@@ -142,10 +152,15 @@ func (c *Cluster) touch(node *Node) {
 }
 
 // Hold keeps room on a node for a pod, against every plan. It implements hold.Nodes.
-func (c *Cluster) Hold(name string, pod fwk.PodInfo) (labels map[string]string, exists bool) {
+func (c *Cluster) Hold(name string, pod fwk.PodInfo, devices []*dra.Allocation) (labels map[string]string, exists bool) {
 	node := c.byName[name]
 	if node == nil {
 		return nil, false
+	}
+	for _, allocation := range devices {
+		held := allocation.AsHeld()
+		c.heldDevices[pod] = append(c.heldDevices[pod], held)
+		c.devices.Try(held, 1)
 	}
 	node.held = append(slices.Clip(node.held), pod)
 	c.rebuild(node)
@@ -154,6 +169,10 @@ func (c *Cluster) Hold(name string, pod fwk.PodInfo) (labels map[string]string, 
 
 // Release ends a Hold.
 func (c *Cluster) Release(name string, pod fwk.PodInfo) {
+	for _, held := range c.heldDevices[pod] {
+		c.devices.Try(held, -1)
+	}
+	delete(c.heldDevices, pod)
 	if node := c.byName[name]; node != nil {
 		node.held = without(node.held, pod)
 		c.rebuild(node)

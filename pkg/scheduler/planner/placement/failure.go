@@ -12,6 +12,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"muster.dev/muster/apis/v1alpha1"
+	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/quota"
 )
 
@@ -55,6 +56,9 @@ type Failure struct {
 	Topology string
 	// Local means that alike work would fail alike.
 	Local bool
+
+	// steered are the choices for shared claims that may have caused it.
+	steered []steering
 }
 
 // closest returns the failure that came nearer, knowing all that might change either. f may be nil.
@@ -77,6 +81,9 @@ func (f *Failure) and(later *Failure) *Failure {
 		return later
 	}
 	f.Plugins, f.Refused, f.Local = f.Plugins.Union(later.Plugins), append(f.Refused, later.Refused...), f.Local && later.Local
+	if len(f.steered) == 0 {
+		f.steered = later.steered
+	}
 	return f
 }
 
@@ -85,6 +92,8 @@ type refusals struct {
 	statuses map[*Node]*fwk.Status
 	closed   int
 	limits   []quota.Shortfall
+	// charge is what the member would cost on the best node that is closed.
+	charge amount.Amounts
 }
 
 func (r *refusals) byStatus(node *Node, status *fwk.Status) {
@@ -94,8 +103,10 @@ func (r *refusals) byStatus(node *Node, status *fwk.Status) {
 	r.statuses[node] = status
 }
 
-func (r *refusals) byQuota(short *quota.Shortfall) {
-	r.closed++
+func (r *refusals) byQuota(short *quota.Shortfall, charge amount.Amounts) {
+	if r.closed++; r.closed == 1 {
+		r.charge = charge
+	}
 	r.noteLimit(short)
 }
 
@@ -108,7 +119,8 @@ func (r *refusals) noteLimit(short *quota.Shortfall) {
 // diagnose explains why the probed member found no node, with waiting more of its shape still to come.
 func (p *pass) diagnose(probe *probe, ranking *ranking, refused *refusals, waiting int) *Failure {
 	failure := &Failure{Member: probe.member, Refused: []*Member{probe.member}, State: probe.state, Nodes: len(p.scope), Reasons: map[string]int{},
-		Plugins: probe.narrowedBy.Clone(), Local: !p.coupled && !probe.coupledFilters && !probe.hasVolumes && len(probe.extenders) == 0}
+		Plugins: probe.narrowedBy.Clone(), Local: !p.coupled && !probe.coupledFilters && !probe.hasVolumes && len(probe.extenders) == 0 && !p.sharesClaims,
+		steered: p.steeringsOf(probe.member)}
 	if probe.refusal != nil {
 		failure.Refusal, failure.Hopeless, failure.Local = probe.refusal.Message(), len(p.scope), false
 		if plugin := probe.refusal.Plugin(); plugin != "" {
@@ -146,7 +158,7 @@ func (p *pass) diagnose(probe *probe, ranking *ranking, refused *refusals, waiti
 			failure.Hot = append(failure.Hot, node.Name)
 		}
 		if status != nil && len(node.held) > 0 && !failure.Held {
-			failure.Held = probe.profile.Framework.RunFilterPlugins(p.ctx, probe.local, probe.pod, p.withoutHeld(node)).IsSuccess()
+			failure.Held = p.fitsWithoutHeld(probe, node)
 		}
 	}
 	for index, nodes := range counts[1:] {
@@ -159,7 +171,7 @@ func (p *pass) diagnose(probe *probe, ranking *ranking, refused *refusals, waiti
 		if status.Plugin() == framework.ExtenderName {
 			failure.RefusedByExtenders = append(failure.RefusedByExtenders, node)
 		}
-		failure.Held = failure.Held || status == barredByHeldAntiAffinity
+		failure.Held = failure.Held || status == barredByHeldAntiAffinity || status == claimIsAwaited
 	}
 	if refused.closed > 0 {
 		failure.Reasons["node(s) are closed by the queue's limit"] = refused.closed
@@ -177,15 +189,18 @@ func (p *pass) diagnoseQuota(failure *Failure, member *Member, suitable []*Node,
 	if !p.Queue.Flavored() {
 		suitable = suitable[:1]
 	}
-	checkpoint, full := p.Checkpoint(), &refusals{}
+	checkpoint, full, charge := p.Checkpoint(), &refusals{}, member.Charge
+	if refused.charge != nil && len(member.sharedClaims()) == 0 {
+		charge = refused.charge // a claim may get more than its least
+	}
 	defer p.Rollback(p.ctx, checkpoint)
 	for _, node := range suitable {
 		for count > 0 {
-			if short := p.Queue.ShortOn(node.Labels(), member.Charge); short != nil {
+			if short := p.Queue.ShortOn(node.Labels(), charge); short != nil {
 				full.noteLimit(short)
 				break
 			}
-			p.charge(p.Queue, node, member.Charge)
+			p.charge(p.Queue, node, charge)
 			count--
 		}
 	}
@@ -209,10 +224,13 @@ func (f *Failure) rebaseShortfalls() {
 	}
 }
 
-func (p *pass) withoutHeld(node *Node) fwk.NodeInfo {
+func (p *pass) fitsWithoutHeld(probe *probe, node *Node) bool {
+	defer p.Rollback(p.ctx, p.Checkpoint())
 	info := clone(node.Info)
 	for _, pod := range node.held {
+		p.freeDevices(node, pod)
 		report(p.ctx, info.RemovePod(klog.FromContext(p.ctx), pod.GetPod()))
 	}
-	return info
+	_, status := p.grant(p.ctx, probe.member, node)
+	return status == nil && probe.profile.Framework.RunFilterPlugins(p.ctx, probe.local, probe.pod, info).IsSuccess()
 }

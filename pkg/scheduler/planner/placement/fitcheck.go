@@ -8,6 +8,8 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"muster.dev/muster/pkg/cluster/ledger"
 )
 
 // FitCheck answers where one shape of member would fit if certain pods were gone.
@@ -35,7 +37,7 @@ type Resident struct {
 
 // FitCheck probes a member that is placed together with siblings. If it has no nodes, no eviction helps.
 func (c *Cluster) FitCheck(ctx context.Context, member *Member, siblings []*Member) (*FitCheck, error) {
-	probe := c.probe(ctx, member, member.Pod(), true, false)
+	probe := c.probe(ctx, member, true, false)
 	check := &FitCheck{cluster: c, probe: probe}
 	if probe.refusal != nil {
 		return check, nil
@@ -50,13 +52,14 @@ func (c *Cluster) FitCheck(ctx context.Context, member *Member, siblings []*Memb
 	check.Spreads = slices.Concat(constraints, c.antiAffinities(probe, siblings))
 	check.Coupled, check.skipped = running.Len() > 0, probe.profile.plugins.Difference(running)
 
+	check.Coupled = check.Coupled || member.claims != nil && (member.claims.remote || len(member.claims.shared) > 0)
 	scope := probe.scope(c.nodes)
 	check.table = c.tableFor(probe)
 	if err := c.refresh(ctx, check.table, probe, scope); err != nil {
 		return nil, err
 	}
 	for _, node := range scope {
-		hopeless := check.table.refusalAt(node).Code() == fwk.UnschedulableAndUnresolvable ||
+		hopeless := c.outOfReach(member, node) || check.table.refusalAt(node).Code() == fwk.UnschedulableAndUnresolvable ||
 			slices.ContainsFunc(constraints, func(rule SpreadRule) bool { return !rule.Covers(node) }) ||
 			probe.filterVolumes(ctx, node.Info).Code() == fwk.UnschedulableAndUnresolvable
 		if !hopeless {
@@ -75,8 +78,15 @@ func (s *FitCheck) Alike(other *FitCheck) bool {
 func (s *FitCheck) Open(node *Node) bool { return s.table.refusalAt(node) == nil }
 
 // Admits reports whether the member fits the node once gone have left and
-// arrived have come. Unless the check is Coupled, only those on the node matter.
-func (s *FitCheck) Admits(ctx context.Context, node *Node, gone, arrived []Resident) bool {
+// placed have come. Unless the check is Coupled, only those on the node matter.
+func (s *FitCheck) Admits(ctx context.Context, node *Node, gone []Resident, placed []Place) bool {
+	if !s.hasDevices(ctx, node, gone, placed) {
+		return false
+	}
+	var arrived []Resident
+	for _, place := range placed {
+		arrived = append(arrived, Resident{place.Node, place.Member.Info})
+	}
 	profile, pod := s.probe.profile.Framework, s.probe.pod
 	info := clone(node.Info)
 	for _, resident := range gone {
@@ -98,7 +108,7 @@ func (s *FitCheck) Admits(ctx context.Context, node *Node, gone, arrived []Resid
 	state := subset{CycleState: s.probe.state.Clone(), skipFilters: s.skipped}
 	for _, held := range node.held {
 		if !slices.Contains(gone, Resident{node, held}) {
-			arrived = append(slices.Clip(arrived), Resident{node, held})
+			arrived = append(arrived, Resident{node, held})
 		}
 	}
 	for _, resident := range gone {
@@ -113,6 +123,38 @@ func (s *FitCheck) Admits(ctx context.Context, node *Node, gone, arrived []Resid
 		}
 	}
 	return profile.RunFilterPlugins(ctx, state, pod, info).IsSuccess()
+}
+
+// outOfReach reports whether a claim of the member's has devices that the node cannot use.
+func (c *Cluster) outOfReach(member *Member, node *Node) bool {
+	return slices.ContainsFunc(member.sharedClaims(), func(claim *ledger.Claim) bool {
+		allocation := c.allocationOf(claim)
+		return allocation != nil && !allocation.Reaches(node.Info.Node())
+	})
+}
+
+func (s *FitCheck) hasDevices(ctx context.Context, node *Node, gone []Resident, placed []Place) bool {
+	c, member := s.cluster, s.probe.member
+	if member.claims == nil {
+		return true
+	}
+	defer c.Rollback(ctx, c.Checkpoint())
+	for _, resident := range gone {
+		c.freeDevices(resident.Node, resident.Pod)
+	}
+	for _, place := range append(slices.Clip(placed), Place{Member: member, Node: node}) {
+		g, status := c.grant(ctx, place.Member, place.Node)
+		if status != nil {
+			return false
+		}
+		c.take(g)
+	}
+	return true
+}
+
+// LacksDevices reports whether the node's own devices cannot take one member as they are used now.
+func (s *FitCheck) LacksDevices(node *Node) bool {
+	return s.probe.member.claims != nil && s.cluster.outlookOf(s.probe.member, node).Lacks != ""
 }
 
 // CoolEnough reports whether the node's load would admit the member once gone,

@@ -16,10 +16,15 @@ type Member struct {
 	Info    *framework.PodInfo
 	Profile *Profile
 	Shape   Shape
-	// Requests is what the pod takes of a node, and Charge of its queue.
-	Requests, Charge amount.Amounts
+	// Takes is the least that the pod takes of a node: its Requests, and devices under the implicit names of their classes.
+	Requests, Takes amount.Amounts
+	// Charge is the least that it costs its queue.
+	Charge amount.Amounts
 	// Path has the sets that it is in, below its request's Sets.
 	Path []*gang.PodSet
+
+	// claims is nil for a member that needs nothing of DRA.
+	claims *claims
 }
 
 // Pod returns the member's pod.
@@ -31,7 +36,7 @@ type Shape [sha256.Size]byte
 // NewMember prepares a waiting pod, which is charged what it requests.
 func NewMember(pod *v1.Pod, requests amount.Amounts, profile *Profile) *Member {
 	info, _ := framework.NewPodInfo(pod) // the API server has validated the affinity terms
-	return &Member{Info: info, Profile: profile, Shape: profile.ShapeOf(pod), Requests: requests, Charge: requests}
+	return &Member{Info: info, Profile: profile, Shape: profile.ShapeOf(pod), Requests: requests, Takes: requests, Charge: requests}
 }
 
 // GroupByShape keeps the order of the members, within each group and among the groups.
@@ -52,7 +57,7 @@ func GroupByShape(members []*Member) [][]*Member {
 // DiffersWithinShape reports whether members of this shape may still differ: in their volumes or claims, or to an unknown plugin.
 func (m *Member) DiffersWithinShape() bool {
 	pod := m.Pod()
-	return m.Profile.unknownPreFilter || len(pod.Spec.ResourceClaims) > 0 || slices.ContainsFunc(pod.Spec.Volumes, func(volume v1.Volume) bool {
+	return m.Profile.unknownPreFilter || m.hasUnplannedClaims() || len(m.sharedClaims()) > 0 || slices.ContainsFunc(pod.Spec.Volumes, func(volume v1.Volume) bool {
 		return volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil
 	})
 }
@@ -60,7 +65,8 @@ func (m *Member) DiffersWithinShape() bool {
 // SharesClaimsWith reports whether a member of the same shape differs from this one in no volume or claim.
 func (m *Member) SharesClaimsWith(other *Member) bool {
 	pod := m.Pod()
-	return !m.Profile.unknownPreFilter && len(pod.Spec.ResourceClaims) == 0 && slices.Equal(claimNames(pod), claimNames(other.Pod())) &&
+	return !m.Profile.unknownPreFilter && !m.hasUnplannedClaims() && slices.Equal(m.sharedClaims(), other.sharedClaims()) &&
+		slices.Equal(claimNames(pod), claimNames(other.Pod())) &&
 		!slices.ContainsFunc(pod.Spec.Volumes, func(volume v1.Volume) bool { return volume.Ephemeral != nil })
 }
 

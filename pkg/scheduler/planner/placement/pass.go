@@ -7,6 +7,7 @@ import (
 
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/hooks"
 	"muster.dev/muster/pkg/policy/gang"
 )
@@ -20,8 +21,8 @@ type pass struct {
 	// failure is that of the first member that found no node, and failedGroup its group.
 	failure     *Failure
 	failedGroup int
-	// claims names the claims that the members so far are allocating.
-	claims map[string]bool
+	// steered has the reach that each shared claim is to be allocated in.
+	steered map[*ledger.Claim]steered
 	// openings is nil unless the request has Sets.
 	openings gang.Openings
 }
@@ -88,7 +89,8 @@ func (p *pass) placeGroup(members []*Member) (rest []*Member) {
 			}
 			break
 		}
-		probe := p.probeMember(members[0], p.IgnoreLoad)
+		p.steer(members[0])
+		probe := p.probe(p.ctx, members[0], p.IgnoreLoad, p.coupled)
 		placed, failed := p.placeWith(probe, members)
 		members = members[placed:]
 		if !failed {
@@ -155,11 +157,11 @@ func (p *pass) placeWith(probe *probe, members []*Member) (placed int, failed bo
 	}
 }
 
-// put adds a member to the trial. It returns the status of a Reserve plugin that refuses.
+// put adds a member to the trial. It returns the status of a Reserve plugin that refuses, or says which devices are lacking.
 func (p *pass) put(probe *probe, member *Member, node *Node) *fwk.Status {
-	place := Place{Member: member, Node: node, Pod: member.Pod()}
-	if probe.member == member {
-		place.Pod = probe.pod
+	g, status := p.grant(p.ctx, member, node)
+	if status != nil {
+		return status
 	}
 	// Nothing comes after the last member that could see it.
 	if len(p.places)+1 < len(p.Members) {
@@ -168,14 +170,15 @@ func (p *pass) put(probe *probe, member *Member, node *Node) *fwk.Status {
 				return status
 			}
 		}
+		p.take(g)
 		p.add(p.ctx, node, member.Info)
-		p.charge(p.Queue, node, member.Charge)
+		p.charge(p.Queue, node, g.Charge)
 	}
-	p.places = append(p.places, place)
+	p.places = append(p.places, g.Place)
 	return nil
 }
 
-// reserve keeps the member's volumes and devices from its siblings.
+// reserve keeps the member's volumes from its siblings.
 func (p *pass) reserve(probe *probe, node *Node) *fwk.Status {
 	profile := probe.profile.Framework
 	probe.state.Write(hooks.TrialKey, hooks.Trial{})
@@ -184,6 +187,5 @@ func (p *pass) reserve(probe *probe, node *Node) *fwk.Status {
 	if !status.IsSuccess() {
 		return status
 	}
-	p.noteClaims(probe.pod)
 	return nil
 }

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"slices"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"muster.dev/muster/pkg/cluster/dra"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/quota"
@@ -46,8 +46,9 @@ func (r *Request) late() bool { return r.OutOfTime != nil && r.OutOfTime() }
 type Place struct {
 	Member *Member
 	Node   *Node
-	// Pod is what PreFilter must be given: the member's pod, less any claim that an earlier sibling allocates.
-	Pod *v1.Pod
+	// Devices are for the claims that it allocates, and Charge is what it costs its queue with them.
+	Devices []*dra.Allocation
+	Charge  amount.Amounts
 }
 
 // Outcome has at least Need places, in the order to reserve them, or a Failure.
@@ -102,6 +103,11 @@ func (c *Cluster) Place(ctx context.Context, request *Request) Outcome {
 	p.irregular = len(request.Members) > 1 && slices.ContainsFunc(p.groups, func(group []*Member) bool {
 		return group[0].Profile.unknownPreFilter || !onlyKeepsApart(group[0].Pod())
 	})
+	if p.sharesClaims = slices.ContainsFunc(request.Members, func(member *Member) bool { return len(member.sharedClaims()) > 0 }); p.sharesClaims {
+		for _, group := range p.groups {
+			bySharedClaims(group)
+		}
+	}
 	outcome := p.plan()
 	if outcome.Failure == nil && !p.coupled && p.labelsCouple(outcome.Places) {
 		p.coupled = true
@@ -119,7 +125,7 @@ func (c *Cluster) shortInFlavors(ctx context.Context, request *Request) *quota.S
 		checkpoint, missing := c.Checkpoint(), request.MinCharge[name]
 		var full *quota.Account
 		for _, node := range c.nodes {
-			if missing == 0 || !node.Offers(name) {
+			if missing == 0 || !node.Offers(name) && c.devices.Supplies(node.Name)[name].Total == 0 {
 				continue
 			}
 			room := missing
@@ -154,6 +160,11 @@ type search struct {
 	irregular bool
 	// ownVolumes means that some member has bound volumes, which may differ within its shape.
 	ownVolumes bool
+	// sharesClaims means that some member has a claim that is allocated, or that a sibling names.
+	sharesClaims bool
+	// reaches, by a claim's spec, and ruledOut hold for one call of solve.
+	reaches  map[string][]reach
+	ruledOut sets.Set[steering]
 	// selectedLabels are those that some required anti-affinity reads. It is nil until needed.
 	selectedLabels sets.Set[string]
 }
@@ -186,7 +197,7 @@ func (p *search) labelsCouple(places []Place) bool {
 		if p.sameLabels(place.Member, firsts[place.Member.Shape]) {
 			return false
 		}
-		probe := p.probe(p.ctx, place.Member, place.Pod, p.IgnoreLoad, false)
+		probe := p.probe(p.ctx, place.Member, p.IgnoreLoad, false)
 		return probe.refusal != nil || probe.coupledFilters
 	})
 }
@@ -212,7 +223,7 @@ func (p *search) pinned() Outcome {
 			continue
 		}
 		if probe == nil || probe.refusal != nil || !p.repeatable(probe) || !p.serves(probe, member) {
-			probe = pass.probeMember(member, true)
+			probe = p.probe(p.ctx, member, true, p.coupled)
 			p.coupled = p.coupled || probe.coupledFilters
 		}
 		if pass.admitsPinned(probe, member, node) && pass.put(probe, member, node) == nil && i+1 < len(p.Members) && p.repeatable(probe) {
@@ -228,7 +239,10 @@ func (p *search) pinned() Outcome {
 }
 
 func (p *pass) admitsPinned(probe *probe, member *Member, node *Node) bool {
-	if probe.refusal != nil || len(probe.scope([]*Node{node})) == 0 || p.Queue.ShortOn(node.Labels(), member.Charge) != nil {
+	if probe.refusal != nil || len(probe.scope([]*Node{node})) == 0 {
+		return false
+	}
+	if g, status := p.grant(p.ctx, member, node); status != nil || p.Queue.ShortOn(node.Labels(), g.Charge) != nil {
 		return false
 	}
 	if !probe.profile.Framework.RunFilterPlugins(p.ctx, &probe.local, probe.pod, node.Info).IsSuccess() {

@@ -11,12 +11,13 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"muster.dev/muster/apis/v1alpha1"
+	"muster.dev/muster/pkg/cluster/dra"
 )
 
 // probe is one pod after PreFilter, ready to be tried on nodes.
 type probe struct {
 	member *Member
-	// pod is the member's, less any claim that a sibling is allocating.
+	// pod is the member's, and tolerates muster's own taint if load is ignored.
 	pod        *v1.Pod
 	profile    *Profile
 	ignoreLoad bool
@@ -38,6 +39,9 @@ type probe struct {
 	extenders          []fwk.Extender
 	heldAntiAffinities []heldAntiAffinity
 
+	// outlooks is nil unless muster plans the devices.
+	outlooks *[]*dra.Outlook
+
 	preScored bool
 	// coupledScorers are the scorers that are not local and have a say. It needs preScore.
 	coupledScorers sets.Set[string]
@@ -51,6 +55,8 @@ type subset struct {
 	skipFilters, skipScorers sets.Set[string]
 	// scoreState, if not nil, is the state that PreScore has prepared.
 	scoreState fwk.CycleState
+	// withDevices means that the nodes' own devices have a say beside the plugins.
+	withDevices bool
 }
 
 func (s subset) forScorers() fwk.CycleState {
@@ -65,15 +71,22 @@ func (s subset) GetSkipScorePlugins() sets.Set[string]  { return s.skipScorers }
 
 // probe runs PreFilter. It shows the trial to plugins that look across nodes,
 // if one has a say or if mirror asks for it.
-func (c *Cluster) probe(ctx context.Context, member *Member, pod *v1.Pod, ignoreLoad, mirror bool) *probe {
+func (c *Cluster) probe(ctx context.Context, member *Member, ignoreLoad, mirror bool) *probe {
 	if mirror {
 		c.mirror(ctx)
 	}
+	pod := member.Pod()
 	if ignoreLoad {
 		pod = TolerateOverload(pod)
 	}
 	p := &probe{member: member, pod: pod, profile: member.Profile, ignoreLoad: ignoreLoad, state: framework.NewCycleState()}
+	if member.Profile.PlansDevices {
+		c.planDevices(p)
+	}
 	result, status, narrowedBy := p.profile.Framework.RunPreFilterPlugins(ctx, p.state, pod)
+	if status.IsSuccess() && member.claims != nil {
+		status = member.claims.refusal
+	}
 	if !status.IsSuccess() {
 		p.refusal, p.narrowedBy = status, narrowedBy
 		return p
@@ -82,7 +95,7 @@ func (c *Cluster) probe(ctx context.Context, member *Member, pod *v1.Pod, ignore
 		p.only, p.narrowedBy = result.NodeNames, narrowedBy
 	}
 	skipped := p.state.GetSkipFilterPlugins()
-	p.local = subset{CycleState: p.state, skipFilters: skipped.Union(p.profile.coupledFilters)}
+	p.local = subset{CycleState: p.state, skipFilters: skipped.Union(p.profile.coupledFilters), withDevices: true}
 	if ignoreLoad {
 		p.local.skipFilters.Insert(p.profile.LoadFilterNames()...)
 	}
@@ -96,7 +109,7 @@ func (c *Cluster) probe(ctx context.Context, member *Member, pod *v1.Pod, ignore
 	if p.coupledFilters {
 		p.coupled = subset{CycleState: p.state, skipFilters: p.profile.plugins.Difference(p.acrossNodes)}
 		if c.mirror(ctx) {
-			return c.probe(ctx, member, pod, ignoreLoad, false)
+			return c.probe(ctx, member, ignoreLoad, false)
 		}
 	}
 	p.extenders = slices.DeleteFunc(slices.Clone(p.profile.Framework.Extenders()), func(extender fwk.Extender) bool {

@@ -39,6 +39,8 @@ type Traits struct {
 	ShapeOf, SizelessShapeOf func(*v1.Pod) Shape
 	// Time measures an extension point for kube-scheduler's metrics, until done is called.
 	Time func(point string) (done func())
+	// PlansDevices means that muster finds DRA devices, and Kubernetes' plugin only confirms and stores them.
+	PlansDevices bool
 	// Load is the profile's load filter, or nil.
 	Load hooks.LoadFilter
 }

@@ -13,7 +13,7 @@ import (
 // That holds if no filter that looks across nodes has a say, or only required
 // anti-affinity does: its counts are exact under AddPod, and a node that it refuses stays refused.
 func (p *search) repeatable(probe *probe) bool {
-	if len(probe.extenders) > 0 || p.irregular || len(probe.member.Pod().Spec.ResourceClaims) > 0 {
+	if len(probe.extenders) > 0 || p.irregular || probe.member.hasUnplannedClaims() {
 		return false
 	}
 	return probe.acrossNodes.Len() == 0 || probe.acrossNodes.Len() == 1 && probe.acrossNodes.Has(names.InterPodAffinity)
@@ -22,7 +22,7 @@ func (p *search) repeatable(probe *probe) bool {
 // serves reports whether a repeatable probe answers for another member as it does for its own.
 func (p *search) serves(probe *probe, member *Member) bool {
 	own := probe.member
-	if member.Shape != own.Shape || !slices.Equal(claimNames(member.Pod()), claimNames(own.Pod())) {
+	if member.Shape != own.Shape || !slices.Equal(claimNames(member.Pod()), claimNames(own.Pod())) || !slices.Equal(member.sharedClaims(), own.sharedClaims()) {
 		return false
 	}
 	// On the fast path, labelsCouple looks at the labels afterwards.

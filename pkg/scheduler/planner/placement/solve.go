@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 const (
@@ -13,9 +15,9 @@ const (
 	backtrackSteps = 2000
 )
 
-// solve places the members on these nodes. One greedy pass is exact for alike
-// members with local filters. For the others, it tries what else might work.
-func (p *search) solve(scope []*Node) Outcome {
+// solveAsSteered makes one greedy pass, which is exact for alike members with local filters.
+// For the others, it tries what else might work.
+func (p *search) solveAsSteered(scope []*Node) Outcome {
 	groups := p.hardestFirst(scope)
 	first, failed := p.greedy(groups, scope)
 	if first.Failure == nil || first.Failure.Err != nil || len(p.Members) == 1 {
@@ -38,7 +40,7 @@ func (p *search) solve(scope []*Node) Outcome {
 		}
 	}
 	// A group that fails when it goes first fails in any order.
-	if failed > 0 && !p.coupled && !p.ownVolumes {
+	if failed > 0 && !p.coupled && !p.ownVolumes && !p.sharesClaims {
 		if places := p.backtrack(p.easiestMinimum(p.hardestFirst(scope)), scope); places != nil {
 			return Outcome{Places: places}
 		}
@@ -49,6 +51,7 @@ func (p *search) solve(scope []*Node) Outcome {
 	if key := AffinityKey(p.Members); key != "" && first.Failure.Fit > 0 {
 		// The first member chose its siblings' domain with only itself in mind.
 		if domains := p.split(scope, key); len(domains) > 1 {
+			defer func(ruledOut sets.Set[steering]) { p.ruledOut, p.reaches = ruledOut, nil }(p.ruledOut)
 			if outcome := p.inAnyOf(domains, p.solve); outcome.Failure == nil {
 				return outcome
 			}
@@ -88,7 +91,7 @@ func (p *search) hardestFirst(scope []*Node) [][]*Member {
 // slotsFor returns an estimate, never too low, of how many such members a node of scope takes.
 func (p *search) slotsFor(member *Member, scope []*Node) func(*Node) int {
 	none := func(*Node) int { return 0 }
-	probe := p.probe(p.ctx, member, member.Pod(), p.IgnoreLoad, false)
+	probe := p.probe(p.ctx, member, p.IgnoreLoad, false)
 	if probe.refusal != nil {
 		return none
 	}
@@ -112,7 +115,7 @@ func (p *search) backtrack(groups [][]*Member, scope []*Node) []Place {
 	groupsOn := map[*Node]string{}
 	for i, group := range groups {
 		slots := p.slotsFor(group[0], scope)
-		probes[group[0].Shape] = p.probe(p.ctx, group[0], group[0].Pod(), p.IgnoreLoad, false)
+		probes[group[0].Shape] = p.probe(p.ctx, group[0], p.IgnoreLoad, false)
 		for _, node := range scope {
 			if slots(node) > 0 {
 				usable[group[0].Shape], groupsOn[node] = append(usable[group[0].Shape], node), fmt.Sprint(groupsOn[node], i, ",")
@@ -137,7 +140,7 @@ func (p *search) backtrack(groups [][]*Member, scope []*Node) []Place {
 			if node.slots(member) == 0 {
 				continue
 			}
-			room := fmt.Sprint(groupsOn[node], node.Info.Allocatable, node.Info.Requested)
+			room := fmt.Sprint(groupsOn[node], node.Info.Allocatable, node.Info.Requested, p.outlookOf(member, node).Key)
 			if tried[room] {
 				continue
 			}

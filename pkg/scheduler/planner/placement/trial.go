@@ -10,6 +10,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"muster.dev/muster/pkg/cluster/hold"
+	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/quota"
 )
@@ -18,7 +19,8 @@ import (
 // of the nodes. Plugins that look across nodes read only the snapshot, so for
 // them, and only then, the changes are mirrored there.
 type trial struct {
-	steps []step
+	steps  []step
+	claims map[*ledger.Claim]claimChange
 	// mirroring is on from step mirroredAt. The steps before it were mirrored late.
 	mirroring  bool
 	mirroredAt int
@@ -64,6 +66,7 @@ func (c *Cluster) Rollback(ctx context.Context, checkpoint Checkpoint) {
 
 // Evict takes a pod, or the room held for one, off its node until a Rollback.
 func (c *Cluster) Evict(ctx context.Context, node *Node, pod fwk.PodInfo) {
+	c.freeDevices(node, pod)
 	change := step{node: node, before: *node, pod: pod, inSnapshot: !slices.Contains(node.held, pod)}
 	node.Info = clone(node.Info)
 	report(ctx, node.Info.RemovePod(klog.FromContext(ctx), pod.GetPod()))

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"muster.dev/muster/apis/extension"
+	"muster.dev/muster/pkg/cluster/dra"
 	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/hooks"
@@ -158,15 +159,31 @@ func (p *victimProblem) lacksOn(node *placement.Node) []v1.ResourceName {
 	}
 	var lacks []v1.ResourceName
 	for _, name := range p.resources {
-		short := node.Offers(name) && node.Free(name) < min(p.demand[name], node.Allocatable(name))
+		short := node.Offers(name) && node.Free(name) < min(p.takes[name], node.Allocatable(name)) || p.lacksDevices(node, name)
 		for account := range p.Request.Queue.AccountsOn(node.Labels()) {
 			short = short || account.Headroom(name, false) < min(amount.Ceiling, p.demand[name])
 		}
 		if short {
 			lacks = append(lacks, name)
+			if charged := p.chargedAs(name); charged != name {
+				lacks = append(lacks, charged)
+			}
 		}
 	}
 	return lacks
+}
+
+// lacksDevices reports whether what is free of a class on a node is of no use to the preemptor, as when it is in parts.
+func (p *victimProblem) lacksDevices(node *placement.Node, name v1.ResourceName) bool {
+	class, implicit := dra.ClassOfImplicit(name)
+	if !implicit {
+		return false
+	}
+	supply := p.Ledger.Devices.SupplyOf(node.Name, class)
+	return supply.Free < supply.Total && slices.ContainsFunc(p.groups, func(group shapeGroup) bool {
+		takes := group.members[0].Takes[name]
+		return takes > 0 && (group.check.LacksDevices(node) || takes%amount.Whole == 0 && int64(supply.Untouched)*amount.Whole < takes*int64(len(group.members)))
+	})
 }
 
 // rules is victim.Rules for one degree of reclaim.

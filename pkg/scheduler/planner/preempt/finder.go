@@ -117,6 +117,8 @@ type search struct {
 	holdsOnly bool
 	// leaving are the pods that the search takes as gone.
 	leaving []*ledger.Pod
+	// releasing means that it takes some claim as freed whose pods have gone.
+	releasing bool
 }
 
 // Find plans the cheapest evictions that let the preemptor's minimum fit.
@@ -157,13 +159,13 @@ func (f *Finder) Drain(ctx context.Context, preemptor Preemptor) (Result, error)
 	return s.result, err
 }
 
-// Stands reports whether a pinned request fits once the pods that are leaving
-// have left, and when one of them will next be given up on.
-func (f *Finder) Stands(ctx context.Context, preemptor Preemptor) (stands bool, recheckAt time.Time) {
+// Stands places a pinned request as if the pods that are leaving had left, or returns
+// nil. It also says when one of them will next be given up on.
+func (f *Finder) Stands(ctx context.Context, preemptor Preemptor) (places []placement.Place, recheckAt time.Time) {
 	s := &search{Finder: f, Preemptor: preemptor, ctx: ctx}
 	defer f.Cluster.Rollback(ctx, f.Cluster.Checkpoint())
 	s.removeLeaving()
-	return f.Cluster.Place(ctx, preemptor.Request).Failure == nil, s.result.RetryAt
+	return f.Cluster.Place(ctx, preemptor.Request).Places, s.result.RetryAt
 }
 
 func (s *search) run() error {
@@ -177,7 +179,7 @@ func (s *search) run() error {
 	if err != nil || groups == nil {
 		return err
 	}
-	if len(s.leaving) > 0 {
+	if len(s.leaving) > 0 || s.releasing {
 		if places := s.place(s.Request.Members, nil); places != nil {
 			places = places[:s.Request.Need]
 			if s.draining || s.deservesHold(places) && s.hotNodes(groups, places, nil) == nil {
@@ -212,6 +214,14 @@ func (s *search) mayReclaim() bool { return s.reclaim != nil && !s.holdsOnly && 
 
 // removeLeaving takes terminating pods off their nodes and queues, but not those that have overstayed, have long to go, or cannot be deleted.
 func (s *search) removeLeaving() {
+	// The claim controller frees devices only after their pod has gone.
+	for claim, since := range s.Ledger.Devices.Releasing(s.Now) {
+		if givenUp := since.Add(s.ExitTimeout); s.Now.Before(givenUp) {
+			s.releasing = true
+			s.Cluster.Deallocate(s.ctx, claim)
+			s.retryAt(givenUp)
+		}
+	}
 	for pod := range s.Ledger.Leaving() {
 		if ends := pod.Object.DeletionTimestamp; ends != nil {
 			// The timestamp is the end of the grace period, cut down to a whole second.

@@ -70,7 +70,7 @@ func (s *search) splitByReach(members []*placement.Member) ([]shapeGroup, error)
 }
 
 func (s *search) gpus(amounts amount.Amounts) int64 {
-	return amounts.GPUs(s.Profile.Evictions.GPUResources)
+	return amounts.GPUs(s.Profile.Evictions.GPUResources, nil)
 }
 
 // hotNodes returns those of the planned nodes that would still be too hot without the pods that go.

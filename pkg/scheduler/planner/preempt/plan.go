@@ -23,9 +23,9 @@ func (p *victimProblem) planAcrossTopology(levels int) *Plan {
 	if topology.Required != "" {
 		scopes = p.split(scopes, topology.Required)
 	}
-	best := p.cheapestAmong(scopes, levels)
+	best := p.cheapestAmong(p.splitByDevices(scopes), levels)
 	if best != nil && topology.Preferred != "" {
-		if compact := p.cheapestAmong(p.split(scopes, topology.Preferred), levels); compact != nil {
+		if compact := p.cheapestAmong(p.splitByDevices(p.split(scopes, topology.Preferred)), levels); compact != nil {
 			disturbed := func(cost victim.Cost) victim.Cost {
 				return victim.Cost{Violations: cost.Violations, Priority: cost.Priority, GPUs: cost.GPUs}
 			}
@@ -51,6 +51,14 @@ func (p *victimProblem) split(scopes [][]*placement.Node, key string) (domains [
 		}
 	}
 	return domains
+}
+
+// splitByDevices keeps members that share a claim within the reach of one set of devices.
+func (p *victimProblem) splitByDevices(scopes [][]*placement.Node) (reaches [][]*placement.Node) {
+	for _, scope := range scopes {
+		reaches = append(reaches, p.Cluster.Reaches(p.Request.Members, scope)...)
+	}
+	return reaches
 }
 
 func (p *victimProblem) cheapestAmong(scopes [][]*placement.Node, levels int) (best *Plan) {
@@ -144,7 +152,7 @@ func (p *victimProblem) staysWithinGuarantees(places []placement.Place, levels i
 			if asked[account] == nil {
 				asked[account] = amount.Amounts{}
 			}
-			asked[account].Add(place.Member.Charge, 1)
+			asked[account].Add(place.Charge, 1)
 		}
 	}
 	for account, ask := range asked {

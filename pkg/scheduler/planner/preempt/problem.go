@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"muster.dev/muster/pkg/cluster/dra"
 	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
@@ -18,9 +19,9 @@ import (
 type victimProblem struct {
 	*search
 	groups []shapeGroup
-	// resources are the dimensions of every vector, and demand the minimum's charge in them.
-	resources []v1.ResourceName
-	demand    amount.Amounts
+	// resources are the dimensions of every vector. In them, demand is the minimum's charge, and takes what it takes of nodes.
+	resources     []v1.ResourceName
+	demand, takes amount.Amounts
 	// classes are the preemptor's, for the guard against circles of eviction.
 	classes []ledger.Class
 
@@ -38,14 +39,15 @@ type victimProblem struct {
 }
 
 func (s *search) newVictimProblem(groups []shapeGroup) *victimProblem {
-	p := &victimProblem{search: s, groups: groups, demand: amount.Amounts{}, demanded: map[int][]int{}}
+	p := &victimProblem{search: s, groups: groups, demand: amount.Amounts{}, takes: amount.Amounts{}, demanded: map[int][]int{}}
 	for _, group := range groups {
 		p.classes = append(p.classes, ledger.ClassOf(s.Ledger.Pod(group.members[0].Pod().UID), s.Admission.Queue))
 		for _, member := range group.members {
 			p.demand.Add(member.Charge, 1)
+			p.takes.Add(member.Takes, 1)
 		}
 	}
-	p.resources = p.demand.Names()
+	p.resources = slices.Compact(slices.Sorted(slices.Values(append(p.demand.Names(), p.takes.Names()...))))
 	return p
 }
 
@@ -68,10 +70,7 @@ func (p *victimProblem) build() {
 		p.nodeIndex[node] = i
 		entry := victim.Node{Free: make(victim.Vector, len(p.resources))}
 		for r, name := range p.resources {
-			entry.Free[r] = amount.Ceiling
-			if node.Offers(name) {
-				entry.Free[r] = node.Free(name)
-			}
+			entry.Free[r] = p.freeOn(node, name)
 		}
 		for account := range p.Request.Queue.AccountsOn(node.Labels()) {
 			if !slices.Contains(p.accounts, account) {
@@ -96,10 +95,39 @@ func (p *victimProblem) build() {
 	}
 }
 
+func (p *victimProblem) freeOn(node *placement.Node, name v1.ResourceName) int64 {
+	if !node.Offers(name) {
+		return amount.Ceiling
+	}
+	free := node.Free(name)
+	if _, implicit := dra.ClassOfImplicit(name); implicit {
+		// Parts that use different capacities of a device may add up to more than the whole.
+		for _, group := range p.groups {
+			if !group.check.LacksDevices(node) {
+				free = max(free, group.members[0].Takes[name])
+			}
+		}
+	}
+	return free
+}
+
+// chargedAs is the name that a queue knows one of the resources by.
+func (p *victimProblem) chargedAs(name v1.ResourceName) v1.ResourceName {
+	if class, implicit := dra.ClassOfImplicit(name); implicit {
+		return p.Ledger.Devices.NameOf(class)
+	}
+	return name
+}
+
 func (p *victimProblem) describe(c *candidate) victim.Pod {
-	pod := victim.Pod{Node: p.nodeIndex[c.Node], Frees: p.vector(c.pod.Requests), Gang: victim.NoGang, Held: c.hold != nil}
+	pod := victim.Pod{Node: p.nodeIndex[c.Node], Frees: p.vector(p.Cluster.Occupied(c.Resident, c.pod)), Gang: victim.NoGang, Held: c.hold != nil}
+	for _, claim := range c.pod.Claims() {
+		if allocation := claim.Allocation(); allocation != nil && (allocation.InParts() || claim.Users() > 1) {
+			pod.Device = cmp.Or(pod.Device, p.Ledger.Devices.BoardOf(allocation))
+		}
+	}
 	if p.draining {
-		pod.GPUs = p.gpus(c.pod.Footprint())
+		pod.GPUs = c.pod.GPUs(p.Profile.Evictions.GPUResources)
 	} else if c.hold == nil {
 		cost := p.Profile.Preemption.Cost(c.pod, c.workload(), p.Now)
 		pod.Priority, pod.GPUs, pod.GPUSeconds, pod.Seconds = int32(cost.Priority), cost.GPUs, cost.GPUSeconds, cost.Seconds
@@ -172,7 +200,8 @@ func (p *victimProblem) pose(levels int, usable func(*placement.Node) bool) *vic
 		problem.Quotas = append(problem.Quotas, headroom)
 	}
 	for i, group := range p.groups {
-		shape := victim.Shape{Count: len(group.members), Needs: p.vector(group.members[0].Requests), Charge: p.vector(group.members[0].Charge),
+		// The first member may be charged for a claim that all share. The final trial counts that.
+		shape := victim.Shape{Count: len(group.members), Needs: p.vector(group.members[0].Takes), Charge: p.vector(group.members[len(group.members)-1].Charge),
 			Obeys: p.obeys[i], CountsIn: p.countsIn[i]}
 		for _, node := range group.check.Nodes {
 			// Where load is all that keeps a member out, nothing may be evicted for it.
@@ -181,18 +210,32 @@ func (p *victimProblem) pose(levels int, usable func(*placement.Node) bool) *vic
 			}
 		}
 		// Among equals, fill the fullest nodes, as packing would.
-		if gpu := slices.IndexFunc(p.resources, p.Profile.Evictions.GPUResources.Has); gpu >= 0 {
-			slices.SortStableFunc(shape.Nodes, func(a, b int) int { return cmp.Compare(problem.Nodes[a].Free[gpu], problem.Nodes[b].Free[gpu]) })
+		if gpu := p.gpuDimensions(); gpu != nil {
+			free := func(node int) int64 {
+				return min(problem.Nodes[node].Free[gpu[0]], problem.Nodes[node].Free[gpu[len(gpu)-1]])
+			}
+			slices.SortStableFunc(shape.Nodes, func(a, b int) int { return cmp.Compare(free(a), free(b)) })
 		}
 		problem.Shapes = append(problem.Shapes, shape)
 	}
 	return &problem
 }
 
+// gpuDimensions has two indexes if GPUs may come from a device plugin or from DRA.
+func (p *victimProblem) gpuDimensions() (indexes []int) {
+	for i, name := range p.resources {
+		if p.Profile.Evictions.GPUResources.Has(p.chargedAs(name)) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}
+
 // Admits implements victim.Filter.
 func (p *victimProblem) Admits(shape, nodeIndex int, evicted []int, placed []victim.Placement) bool {
 	check, nodes := p.groups[shape].check, p.Cluster.Nodes()
-	var gone, arrived []placement.Resident
+	var gone []placement.Resident
+	var arrived []placement.Place
 	for _, index := range evicted {
 		if check.Coupled || p.problem.Pods[index].Node == nodeIndex {
 			gone = append(gone, p.candidates[index].Resident)
@@ -200,7 +243,7 @@ func (p *victimProblem) Admits(shape, nodeIndex int, evicted []int, placed []vic
 	}
 	for _, at := range placed {
 		if check.Coupled || at.Node == nodeIndex {
-			arrived = append(arrived, placement.Resident{Node: nodes[at.Node], Pod: p.groups[at.Shape].members[0].Info})
+			arrived = append(arrived, placement.Place{Node: nodes[at.Node], Member: p.groups[at.Shape].members[0]})
 		}
 	}
 	return p.meetsDemands(nodeIndex, evicted) && check.Admits(p.ctx, nodes[nodeIndex], gone, arrived)

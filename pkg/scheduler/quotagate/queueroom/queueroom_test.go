@@ -61,7 +61,7 @@ func TestWhoseQueueIsFull(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			group := &gang.Group{Key: gang.Key{Source: gang.ByVolcano, Namespace: metav1.NamespaceDefault, Name: name}, UID: types.UID(name),
-				Minimum: 2, MinResources: amount.Amounts{with.GPU: test.gpus}, Queue: test.queue, PriorityClass: test.class}
+				Minimum: 2, MinResources: amount.Amounts{with.GPU: test.gpus * amount.Whole}, Queue: test.queue, PriorityClass: test.class}
 			if test.source != gang.Lone {
 				group.Key.Source = test.source
 			}
