@@ -3,11 +3,15 @@ package config
 import (
 	"maps"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
+
+// DefaultUsageHalfLife is the default of UsageHalfLife.
+const DefaultUsageHalfLife = 24 * time.Hour
 
 // QueueCapacityArgs configures how queues are charged.
 type QueueCapacityArgs struct {
@@ -16,14 +20,23 @@ type QueueCapacityArgs struct {
 	// DeviceClasses gives the resource that devices of a DRA DeviceClass are
 	// charged under, for classes that have no extendedResourceName.
 	DeviceClasses map[string]v1.ResourceName `json:"deviceClasses,omitempty"`
+	// UsageHalfLife is the time in which past use of GPUs comes to count half. 0 counts the present alone.
+	UsageHalfLife *metav1.Duration `json:"usageHalfLife,omitempty"`
 }
 
 // Default implements Args.
-func (a *QueueCapacityArgs) Default() {}
+func (a *QueueCapacityArgs) Default() {
+	if a.UsageHalfLife == nil {
+		a.UsageHalfLife = &metav1.Duration{Duration: DefaultUsageHalfLife}
+	}
+}
 
 // Validate implements Args.
 func (a *QueueCapacityArgs) Validate(path *field.Path) field.ErrorList {
 	var errs field.ErrorList
+	if halfLife := a.UsageHalfLife; halfLife != nil && halfLife.Duration < 0 {
+		errs = append(errs, field.Invalid(path.Child("usageHalfLife"), halfLife.Duration.String(), "must not be negative"))
+	}
 	for _, class := range slices.Sorted(maps.Keys(a.DeviceClasses)) {
 		if name := string(a.DeviceClasses[class]); !isExtendedResource(name) {
 			errs = append(errs, field.Invalid(path.Child("deviceClasses").Key(class), name, `must be an extended resource such as "nvidia.com/gpu"`))

@@ -25,6 +25,8 @@ const (
 	// ChargedQueueAnnotation records "<queue>/<pod UID>" when a pod is bound, so
 	// that relabelling frees no quota. The UID voids a copy on another pod.
 	ChargedQueueAnnotation = "muster.dev/charged-queue"
+	// ChargedUserAnnotation records "<label>=<value>,.../<pod UID>" in the same way, for the labels that name its user.
+	ChargedUserAnnotation = "muster.dev/charged-user"
 	// StartMinimumAnnotation records the gang's minimum when a member is bound,
 	// so that a raised minimum is not taken for a start that was cut short.
 	StartMinimumAnnotation = "muster.dev/start-minimum"

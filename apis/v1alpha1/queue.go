@@ -2,6 +2,7 @@ package v1alpha1
 
 import (
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -16,6 +17,7 @@ import (
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=".status.conditions[?(@.type=='Ready')].status"
 // +kubebuilder:printcolumn:name="Weight",type=integer,JSONPath=".spec.weight",priority=1
 // +kubebuilder:printcolumn:name="Policy",type=string,JSONPath=".spec.policy",priority=1
+// +kubebuilder:printcolumn:name="Paused",type=boolean,JSONPath=".spec.paused",priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=".metadata.creationTimestamp"
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="the name must fit a label value: at most 63 characters"
 type Queue struct {
@@ -53,6 +55,28 @@ type QueueSpec struct {
 	// +listMapKey=name
 	// +kubebuilder:validation:MaxItems=64
 	Flavors []Flavor `json:"flavors,omitempty"`
+	// Paused means that nothing new starts in or below the queue. What runs goes on, and its replacements start.
+	Paused bool `json:"paused,omitempty"`
+	// First names gangs, Jobs or pods in or below the queue, as namespace/name.
+	// They go before other work of their priority, in this order.
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=317
+	// +kubebuilder:validation:items:XValidation:rule="self.matches('^[a-z0-9-]+/[A-Za-z0-9._-]+$')",message="must be namespace/name, such as vision/train"
+	First []string `json:"first,omitempty"`
+	// PerUser makes the users in and below the queue take turns, and may limit each.
+	PerUser *PerUser `json:"perUser,omitempty"`
+}
+
+// PerUser says who a user is, and what each may have.
+type PerUser struct {
+	// Label is the key of the pod label that names the user. Pods without it are one user.
+	// Left out, each namespace is a user.
+	// +kubebuilder:validation:MaxLength=317
+	// +kubebuilder:validation:XValidation:rule="self == '' || !format.qualifiedName().validate(self).hasValue()",message="must be the key of a label, such as example.com/user"
+	Label string `json:"label,omitempty"`
+	// Limit is what no user passes. A resource left out has no limit.
+	Limit v1.ResourceList `json:"limit,omitempty"`
 }
 
 // Policy is the order inside a queue.
@@ -102,6 +126,26 @@ type QueueStatus struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// GPUTime is absent until a GPU has been used.
+	GPUTime *GPUTime `json:"usage,omitempty"`
+}
+
+// GPUTime is the account of a queue's GPUs. It is written when their use changes, so add GPUs times the time since AsOf.
+type GPUTime struct {
+	AsOf metav1.Time `json:"asOf"`
+	// GPUs have been in use since AsOf. Held room is not.
+	GPUs *resource.Quantity `json:"gpus,omitempty"`
+	// GPUSeconds counts from when the queue was made.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	GPUSeconds int64 `json:"gpuSeconds"`
+	// RecentGPUSeconds is the same, but halves in every usageHalfLife.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	RecentGPUSeconds int64 `json:"recentGPUSeconds"`
+	// RecentGuaranteedGPUSeconds is the part of that which was within the guarantee. It does not count against the queue's turn.
+	// +kubebuilder:validation:Minimum=0
+	RecentGuaranteedGPUSeconds int64 `json:"recentGuaranteedGPUSeconds,omitempty"`
 }
 
 // Usage is what is charged.
@@ -124,12 +168,21 @@ const (
 	QueueReady = "Ready"
 	// QueueOvercommitted is true when the children's guarantees exceed the queue's own.
 	QueueOvercommitted = "Overcommitted"
+	// QueueOverLimit is true when more runs than a limit allows.
+	QueueOverLimit = "OverLimit"
+	// QueueIneffective is true when a part of the quota applies to nothing in the cluster.
+	QueueIneffective = "Ineffective"
 
 	ReasonValid                 = "Valid"
 	ReasonMissingParent         = "MissingParent"
 	ReasonCycle                 = "Cycle"
 	ReasonInvalidSpec           = "InvalidSpec"
 	ReasonChildrenGuaranteeMore = "ChildrenGuaranteeMore"
+	ReasonPaused                = "Paused"
+	ReasonUseAboveLimit         = "UseAboveLimit"
+	ReasonUnknownResource       = "UnknownResource"
+	ReasonUnmatchedFlavor       = "UnmatchedFlavor"
+	ReasonDuplicateKey          = "DuplicateKey"
 )
 
 // QueueList is a list of queues.

@@ -56,28 +56,29 @@ type QueuePolicy interface {
 	// Assign finds the workload's queue.
 	Assign(*ledger.Workload) ledger.Admission
 	// Charge corrects the Charges of a workload in a queue, which start as its requests, and sets its MinCharge.
+	// It may leave out some Candidates, but not all.
 	Charge(*QueuedWorkload)
-	// Owed reports whether the workload would run within a guarantee.
-	Owed(*QueuedWorkload) bool
+	// Owed reports whether the workload would run within a guarantee that counts against the work of a queue, or of none for nil.
+	Owed(w *QueuedWorkload, against *quota.Queue) bool
 	// NewReclaim starts the queues' rules for one search for victims.
 	NewReclaim(preemptor *QueuedWorkload) Reclaim
 }
 
 // Reclaim applies the queues' rules to one preemptor. A plan reclaims at some
-// number of levels: so much of the preemptor's path stays within its guarantees.
+// levels of the preemptor's path, and stays within the guarantees there.
 type Reclaim interface {
 	// Possible is false if the preemptor can reclaim nothing.
 	Possible() bool
 	// Consider describes a victim by its charge. lacks lists what the preemptor is short of on the victim's node, or in quota.
 	Consider(charge *quota.Charge, lacks []v1.ResourceName) ReclaimVictim
-	// Headroom is how much more of a resource the preemptor may charge to an account.
-	Headroom(account *quota.Account, name v1.ResourceName, levels int) int64
+	// Headroom is how much more of a resource the preemptor may charge to an account, if its GPUs cover so much.
+	Headroom(account *quota.Account, name v1.ResourceName, levels quota.Levels, covered int64) int64
 }
 
 // ReclaimVictim follows a plan as it grows, because each eviction changes what the next may take.
 type ReclaimVictim interface {
-	// Levels is the fewest at which the victim can be reclaimed, or 0 if it cannot be.
-	Levels() int
+	// Level is the one at which the victim can be reclaimed. It is empty if it cannot be.
+	Level() quota.Levels
 	// Reclaimable reports whether it can be reclaimed next.
 	Reclaimable() bool
 	// Move notes that the plan takes the victim (1), or puts it back (-1).

@@ -17,7 +17,7 @@ type QueuedWorkload struct {
 	Waiting []*ledger.Pod
 
 	Profile *Profile
-	// Admission is QueuePolicy.Assign's answer, and Queue the queue that it names, or nil.
+	// Admission is QueuePolicy.Assign's answer, and Queue the queue that it names as its user sees it, or nil.
 	Admission ledger.Admission
 	Queue     *quota.Queue
 
@@ -35,7 +35,7 @@ func (w *QueuedWorkload) Assign(profile *Profile, quotas *quota.Tree) {
 	if profile.Queues != nil {
 		w.Admission = profile.Queues.Assign(w.Workload)
 	}
-	w.Queue = quotas.Queue(w.Admission.Queue)
+	w.Queue = w.Admission.QueueOf(quotas)
 }
 
 // Refusal is that of the first Admitter that has one, or nil.

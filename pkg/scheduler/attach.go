@@ -42,6 +42,7 @@ func (s *Scheduler) Attach(sched *adapter.KubeScheduler, options Options) error 
 	// All profiles share the client, the informers and the snapshot.
 	first := s.profiles[options.Config.Profiles[0].SchedulerName]
 	shared := frameworks[first.Name]
+	s.ledger.Quotas.GPUs = first.Evictions.GPUResources
 	client, pods := shared.ClientSet(), shared.SharedInformerFactory().Core().V1().Pods().Lister()
 	budgets := shared.SharedInformerFactory().Policy().V1().PodDisruptionBudgets().Lister()
 
@@ -54,7 +55,7 @@ func (s *Scheduler) Attach(sched *adapter.KubeScheduler, options Options) error 
 			return all
 		}}, placements)
 
-	gauges := &gauges{cluster: s.cluster, quotas: s.ledger.Quotas, devices: s.ledger.Devices, gpus: first.Evictions.GPUResources}
+	gauges := &gauges{cluster: s.cluster, quotas: s.ledger.Quotas, devices: s.ledger.Devices, gpuTime: s.ledger.GPUTime, gpus: first.Evictions.GPUResources}
 	s.status = status.NewWriter(s.ctx, status.Options{Client: client, Dynamic: options.Dynamic, Lister: pods, Traffic: s.traffic, Shortage: options.QuotaShortage,
 		AllowanceOptions: status.AllowanceOptions{Holds: s.holds.Book, Nodes: s.cluster.Objects, TurnsDue: s.queue.TurnsDue},
 		ObjectOptions:    status.ObjectOptions{Logger: s.logger(), Inbox: s.inbox, Ledger: s.ledger, Waiting: s.queue.Workloads(), Ours: s.profiles.ours, OnQueues: gauges.publishQueues}})

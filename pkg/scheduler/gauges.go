@@ -3,6 +3,7 @@ package scheduler
 import (
 	"math"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -20,13 +21,20 @@ type gauges struct {
 	cluster *placement.Cluster
 	quotas  *quota.Tree
 	devices *ledger.Devices
+	gpuTime *ledger.GPUTime
 	// gpus are the first profile's.
 	gpus   config.GPUResources
 	queues metrics.QueueSeries
+	payers metrics.PayerSeries
 }
 
-// publishGPUs counts the GPUs that are held and stranded.
+// publishGPUs counts the GPUs that are held and stranded, and the time that they have run.
 func (g *gauges) publishGPUs() {
+	now := time.Now()
+	for payer, seconds := range g.gpuTime.Collect() {
+		g.payers.Add(payer.Queue, payer.Namespace, seconds, now)
+	}
+	g.payers.DropIdle(now)
 	var heldIdle, stranded float64
 	for _, node := range g.cluster.Nodes() {
 		// On a node with no device plugin, a request is served by devices, which are counted by themselves.

@@ -39,7 +39,7 @@ func (h *holds) keepForPreemption(entry *pending.Entry, plan *preempt.Plan) {
 
 // reserve starts or moves a workload's reservation, in place of any other's.
 func (h *holds) reserve(entry *pending.Entry, places []placement.Place, reservation planner.Reservation) {
-	updated := &hold.Hold{Kind: hold.Reservation, Queue: entry.Admission.Queue, Spots: h.spotsOf(places), Until: reservation.Until, LeftToDrain: reservation.LeftToDrain}
+	updated := &hold.Hold{Kind: hold.Reservation, Queue: entry.Admission.Queue, User: entry.Admission.User, Spots: h.spotsOf(places), Until: reservation.Until, LeftToDrain: reservation.LeftToDrain}
 	switch current := h.Reservation(); {
 	case current == nil:
 	case current.Workload != entry.Workload:
@@ -137,7 +137,7 @@ func (h *holds) spotOf(entry *pending.Entry, candidate int, node string) hold.Sp
 // put starts a hold for a workload, in place of what it held.
 func (h *holds) put(entry *pending.Entry, held *hold.Hold) {
 	h.release(entry.Workload)
-	held.Workload, held.Queue = entry.Workload, entry.Admission.Queue
+	held.Workload, held.Queue, held.User = entry.Workload, entry.Admission.Queue, entry.Admission.User
 	h.Put(held)
 	h.scheduler.logger().V(4).Info("Holding room", "workload", held.Workload, "kind", held.Kind, "spots", len(held.Spots), "until", held.Until)
 	h.noteChange(held)

@@ -68,6 +68,7 @@ func (l *loop) next() (*adapter.Assignment, error) {
 
 // sync brings the snapshot, the ledger and the line to one moment: now.
 func (l *loop) sync() error {
+	l.ledger.GPUTime.Advance(time.Now())
 	changedNodes, hadEvents, err := l.adapter.Sync()
 	if err != nil {
 		return err
@@ -93,9 +94,9 @@ func (l *loop) settle() {
 	for workload := range changes.Workloads {
 		l.review(workload)
 	}
-	if changes.Rules {
+	if changes.Rules || changes.Lost {
 		for entry := range l.queue.Entries() {
-			if !changes.Workloads.Has(entry.Workload) && concernedByQueues(entry) {
+			if !changes.Workloads.Has(entry.Workload) && (changes.Rules && concernedByQueues(entry) || entry.Queue.PausedBy() != nil) {
 				l.review(entry.Workload)
 			}
 		}
@@ -131,11 +132,12 @@ func (l *loop) catchUpAsStandby() bool {
 	l.handover.Lock()
 	defer l.handover.Unlock()
 	if !l.leads {
+		l.ledger.GPUTime.Advance(time.Now())
 		l.adapter.SyncStandby()
 		l.ledger.Settle()
+		l.ledger.GPUTime.Collect() // only the leader publishes it
 		if time.Since(l.sweptAsStandby) >= recountInterval {
-			l.ledger.History.Sweep()
-			l.ledger.Devices.Sweep()
+			l.ledger.Sweep()
 			l.sweptAsStandby = time.Now()
 		}
 	}
@@ -176,7 +178,10 @@ func (l *loop) lead() {
 
 	l.gauges.publishGPUs()
 	l.every(gaugeInterval, l.gauges.publishGPUs)
-	l.every(recountInterval, func() { l.recount.due = true })
+	l.every(recountInterval, func() {
+		l.recount.due = true
+		l.status.Objects.NoteQueues() // a record of GPU time may be due
+	})
 	l.every(orphanInterval, func() { l.claims.release(l.ledger.Devices.Orphans()) })
 	l.every(remindInterval, func() {
 		for entry := range l.queue.Entries() {

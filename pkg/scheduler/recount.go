@@ -35,8 +35,7 @@ func (r *recount) run() {
 		metrics.Drift.Add(float64(repairs))
 	}
 	s.cluster.Sweep()
-	s.ledger.History.Sweep()
-	s.ledger.Devices.Sweep()
+	s.ledger.Sweep()
 	r.due = false
 }
 

@@ -7,6 +7,7 @@ import (
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/quota"
 	"muster.dev/muster/pkg/scheduler/pending"
 )
 
@@ -26,7 +27,7 @@ func (s *Scheduler) review(workload *ledger.Workload) {
 
 	// 2. Ask the plugins whether it may be tried. A namespace that has not been seen yet will bring another review.
 	admitted := !entry.Admission.Unknown && !s.awaitsMembers(entry) && s.admit(entry)
-	s.status.Warn(&entry.QueuedWorkload, s.ledger.PriorityClasses.Ignored(workload))
+	s.status.Warn(&entry.QueuedWorkload, s.ledger.PriorityClasses.Ignored(workload), s.queueWarnings(entry))
 	if !entry.BrokenSince.IsZero() && !workload.Broken() {
 		entry.BrokenSince = time.Time{}
 	}
@@ -39,6 +40,13 @@ func (s *Scheduler) review(workload *ledger.Workload) {
 	entry.Prepare()
 	s.queue.SetHolding(entry, s.holds.Of(workload) != nil)
 	s.queue.Admit(entry)
+}
+
+func (s *Scheduler) queueWarnings(entry *pending.Entry) []quota.Problem {
+	if entry.Profile.Queues == nil || entry.Admission.Unknown {
+		return nil
+	}
+	return s.ledger.Warnings.OfPod(entry.Waiting[0], entry.Queue)
 }
 
 // awaitsMembers keeps a gang out of the line for a moment, while more members may be coming. It gives up no held room for that.

@@ -18,6 +18,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"muster.dev/muster/pkg/cluster/dialect"
+	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/requeue"
 	"muster.dev/muster/pkg/scheduler/adapter"
@@ -129,28 +130,35 @@ func (s *sources) followPriorityClasses(custom dynamic.Interface) {
 
 // followJobs tells evictions which Jobs may be requeued, and gangs how many of a Job's pods have succeeded.
 func (s *sources) followJobs(custom dynamic.Interface, jobs *evict.Jobs) {
-	inbox, history := s.events.s.inbox, s.events.s.ledger.History
+	inbox, history, warnings := s.events.s.inbox, s.events.s.ledger.History, s.events.s.ledger.Warnings
 	settled := watch.Optional[batchv1.Job]{
 		Client: custom, Resource: batchv1.SchemeGroupVersion.WithResource("jobs"),
 		Without: "requeueing: a Job counts its evicted pods. And a restart forgets a gang's members that succeeded and were deleted",
-		Fields:  slices.Concat(requeue.JobFields, gang.JobFields), Unavailable: jobs.SetUnreadable,
+		Fields:  slices.Concat(requeue.JobFields, gang.JobFields, [][]string{{"metadata", "labels"}}), Unavailable: jobs.SetUnreadable,
 		Set: func(object *batchv1.Job, _ bool) {
 			jobs.Set(object)
 			name, job := types.NamespacedName{Namespace: object.Namespace, Name: object.Name}, gang.ReadJob(object)
-			inbox.Post(func() { history.SetJob(name, job) })
+			strayLabel := ledger.StrayQueueLabel(object)
+			inbox.Post(func() {
+				history.SetJob(name, job)
+				warnings.SetJob(name, strayLabel)
+			})
 		},
 		Delete: func(name cache.ObjectName) {
 			jobs.Delete(name)
-			inbox.Post(func() { history.SetJob(name.AsNamespacedName(), nil) })
+			inbox.Post(func() {
+				history.SetJob(name.AsNamespacedName(), nil)
+				warnings.SetJob(name.AsNamespacedName(), "")
+			})
 		},
 	}.Start(s.events.s.ctx)
 	s.synced = append(s.synced, func(context.Context) { <-settled })
 }
 
-// usesJobs is false if no profile has gangs or requeues Jobs.
+// usesJobs is false if no profile has gangs or queues, or requeues Jobs.
 func usesJobs(all profiles) bool {
 	for _, profile := range all {
-		if profile.Gangs != nil || *profile.Evictions.RequeueJobs {
+		if profile.Gangs != nil || profile.Queues != nil || *profile.Evictions.RequeueJobs {
 			return true
 		}
 	}
@@ -164,6 +172,7 @@ func slimFinishedPod(object any) (any, error) {
 		return object, nil
 	}
 	slim := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion}}
+	slim.Status.Phase = pod.Status.Phase
 	if gang.Of(pod).Key.Source != gang.Lone {
 		slim.ObjectMeta = pod.ObjectMeta
 		slim.ManagedFields = nil

@@ -53,6 +53,13 @@ func (s *Scheduler) takeTurn(entry *pending.Entry) {
 	case planner.Defer:
 		s.queue.Defer(entry)
 		return
+	case planner.PassOver:
+		wanted := sets.New[string]()
+		for _, place := range decision.Places {
+			wanted.Insert(place.Node.Name)
+		}
+		s.queue.PassOver(entry, decision.Reclaimers, wanted)
+		return
 	}
 	s.noteOutcome(entry, &decision)
 	if decision.Action == planner.Fail {
@@ -90,7 +97,7 @@ func (s *Scheduler) waitsInStrictOrder(entry *pending.Entry) bool {
 func (s *Scheduler) turnOf(entry *pending.Entry) planner.Turn {
 	turn := planner.Turn{Workload: &entry.QueuedWorkload, Now: time.Now(),
 		Evictions: s.preemptor.Limits(&entry.QueuedWorkload), ReserveNotBefore: entry.ReserveNotBefore, Contested: s.queue.Contested(entry),
-		Contended: s.queue.Contended(),
+		Contended: s.queue.Contended(), Claimants: s.queue.Claimants(entry), Spared: entry.Spared,
 		StartBudget: func() func() bool {
 			deadline := time.Now().Add(budgetOf(entry))
 			return func() bool { return time.Now().After(deadline) }

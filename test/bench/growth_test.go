@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
@@ -96,6 +97,35 @@ func BenchmarkGrowth(b *testing.B) {
 		})
 		measure("one gang", 1000*scale, func(int) []with.PodOption {
 			return []with.PodOption{with.GPUs(8), with.Gang("giant"), with.MinMember(1000 * scale)}
+		})
+	}
+}
+
+// BenchmarkOrder takes one turn and charges it, while every user has work waiting and a past. The clock moves a millisecond each turn.
+func BenchmarkOrder(b *testing.B) {
+	for _, queues := range []int{20, 200, 2000} {
+		b.Run(fmt.Sprintf("%d queues and %d users", queues, 10*queues), func(b *testing.B) {
+			tree, gpu, now := quota.NewTree(), amount.Amounts{with.GPU: amount.Whole}, time.Now()
+			tree.AddCapacity(gpu, 1<<20)
+			for i := range queues {
+				org := fmt.Sprint("org", i/20)
+				tree.Set(quota.Spec{Name: org})
+				tree.Set(quota.Spec{Name: fmt.Sprint("team", i), Parent: org, PerUser: &quota.PerUser{}})
+			}
+			tree.Settle()
+			line := order.New[*quota.Queue](tree)
+			for i := range 10 * queues {
+				user := tree.Queue(fmt.Sprint("team", i/10)).For(quota.User{Namespace: fmt.Sprint("user", i)})
+				line.Enter(user, order.SortKey{Lane: user.Lane(), Ask: gpu, Serial: uint64(i)})
+				line.Ready(user)
+			}
+			for b.Loop() {
+				now = now.Add(time.Millisecond)
+				tree.Meters.Advance(now)
+				user, _ := line.Next()
+				tree.Add(user.Charge(quota.Node{}, gpu))
+				line.Ready(user)
+			}
 		})
 	}
 }

@@ -47,6 +47,10 @@ func TestQueueCRD(t *testing.T) {
 		`guaranteed: {memory: 1Gi}, limit: {memory: 1G}`:                     {above + ": memory"},
 		`flavors: [{name: a, guaranteed: {cpu: "2"}, limit: {cpu: 1}}]`:      {"spec.flavors[0].guaranteed", above + ": cpu"},
 		`flavors: [{name: a}, {name: a}]`:                                    {"duplicate", `"a"`},
+		`first: [train]`:                                                     {"spec.first[0]", "namespace/name"},
+		`first: [a/b, a/b]`:                                                  {"spec.first", "uplicate"},
+		`perUser: {label: "the user"}`:                                       {"spec.perUser.label", "key of a label"},
+		`perUser: {limit: {cpu: -1}}`:                                        {"spec.perUser.limit[cpu]", badAmount},
 		`weight: 0`:                                                          {"spec.weight", "greater than or equal to 1"},
 		`policy: Fastest`:                                                    {"spec.policy", "StrictFIFO"},
 		`namespaceSelector: {matchExpressions: [{key: a, operator: Equal}]}`: {"operator", "DoesNotExist"},
@@ -63,15 +67,17 @@ func TestQueueCRD(t *testing.T) {
 		return fmt.Sprintf("guaranteed: {%s}, limit: {%s}", repeated(count, "example.com/r%d: 1536Mi"), repeated(count, "example.com/r%d: 1536Gi"))
 	}
 	for name, spec := range map[string]string{
-		"empty":    ``,
-		"equal":    `guaranteed: {cpu: 2, memory: 1024Mi}, limit: {cpu: 2000m, memory: 1Gi}`,
-		"zero":     `guaranteed: {cpu: 0}, limit: {cpu: "0"}`,
-		"forms":    `guaranteed: {cpu: "0.5", memory: "1e9"}, limit: {cpu: ".75", memory: 9000000000000}`,
-		"apart":    `guaranteed: {cpu: 8}, limit: {memory: 1}`,
-		"orphan":   `parent: nobody`,
-		"itself":   `parent: itself`,
-		"selector": `namespaceSelector: {matchExpressions: [{key: a, operator: Exists}, {key: b, operator: NotIn, values: [c]}]}`,
-		"largest":  amounts(64) + ", flavors: [" + repeated(64, "{name: f%d, "+amounts(64)+"}") + "]",
+		"empty":        ``,
+		"equal":        `guaranteed: {cpu: 2, memory: 1024Mi}, limit: {cpu: 2000m, memory: 1Gi}`,
+		"zero":         `guaranteed: {cpu: 0}, limit: {cpu: "0"}`,
+		"forms":        `guaranteed: {cpu: "0.5", memory: "1e9"}, limit: {cpu: ".75", memory: 9000000000000}`,
+		"apart":        `guaranteed: {cpu: 8}, limit: {memory: 1}`,
+		"steered":      `paused: true, first: [a/b.c], perUser: {label: example.com/user, limit: {cpu: 1}}`,
+		"by-namespace": `perUser: {}`,
+		"orphan":       `parent: nobody`,
+		"itself":       `parent: itself`,
+		"selector":     `namespaceSelector: {matchExpressions: [{key: a, operator: Exists}, {key: b, operator: NotIn, values: [c]}]}`,
+		"largest":      amounts(64) + ", flavors: [" + repeated(64, "{name: f%d, "+amounts(64)+"}") + "]",
 	} {
 		require.NoError(t, apply(name, spec), name)
 		// What the server accepts, the scheduler can read.
@@ -132,6 +138,7 @@ func TestChargingPolicy(t *testing.T) {
 		{"charged", `"annotations": {"muster.dev/charged-queue": "b"}`, "muster.dev/charged-queue"},
 		{"charged", `"annotations": {"muster.dev/charged-queue": null}`, "muster.dev/charged-queue"},
 		{"charged", `"annotations": {"muster.dev/start-minimum": "1"}`, "muster.dev/start-minimum"},
+		{"charged", `"annotations": {"muster.dev/charged-user": "user=b"}`, "muster.dev/charged-user"},
 		{"charged", `"annotations": null`, "set by the scheduler"},
 		{"pending", `"annotations": {"muster.dev/charged-queue": ""}`, "muster.dev/charged-queue"},
 		{"pending", `"annotations": {"muster.dev/start-minimum": "1"}`, "muster.dev/start-minimum"},

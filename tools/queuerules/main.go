@@ -48,6 +48,7 @@ func run(in io.Reader, out io.Writer) error {
 	for _, version := range crd.Spec.Versions {
 		edit(version.Schema.OpenAPIV3Schema, "spec", validateQuota)
 		edit(version.Schema.OpenAPIV3Schema, "spec.flavors.[]", validateQuota)
+		edit(version.Schema.OpenAPIV3Schema, "spec.perUser.limit", validateAmounts)
 		edit(version.Schema.OpenAPIV3Schema, "spec.namespaceSelector.matchExpressions", validateExpressions)
 	}
 	text, err = yaml.Marshal(map[string]any{

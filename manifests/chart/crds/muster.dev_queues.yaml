@@ -38,6 +38,10 @@ spec:
       name: Policy
       priority: 1
       type: string
+    - jsonPath: .spec.paused
+      name: Paused
+      priority: 1
+      type: boolean
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -67,6 +71,19 @@ spec:
             default: {}
             description: QueueSpec says what a queue is promised and allowed.
             properties:
+              first:
+                description: |-
+                  First names gangs, Jobs or pods in or below the queue, as namespace/name.
+                  They go before other work of their priority, in this order.
+                items:
+                  maxLength: 317
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be namespace/name, such as vision/train
+                    rule: self.matches('^[a-z0-9-]+/[A-Za-z0-9._-]+$')
+                maxItems: 256
+                type: array
+                x-kubernetes-list-type: set
               flavors:
                 description: |-
                   Flavors give quota for each kind of node. A pod is charged to the first
@@ -231,6 +248,39 @@ spec:
                   with its siblings.
                 maxLength: 63
                 type: string
+              paused:
+                description: Paused means that nothing new starts in or below the
+                  queue. What runs goes on, and its replacements start.
+                type: boolean
+              perUser:
+                description: PerUser makes the users in and below the queue take turns,
+                  and may limit each.
+                properties:
+                  label:
+                    description: |-
+                      Label is the key of the pod label that names the user. Pods without it are one user.
+                      Left out, each namespace is a user.
+                    maxLength: 317
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be the key of a label, such as example.com/user
+                      rule: self == '' || !format.qualifiedName().validate(self).hasValue()
+                  limit:
+                    additionalProperties:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      maxLength: 32
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: must be a quantity that is not negative, such as
+                          8, 500m or 64Gi
+                        rule: '(type(self) == int ? self >= 0 : self.matches(''^[+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$''))'
+                    description: Limit is what no user passes. A resource left out
+                      has no limit.
+                    maxProperties: 64
+                    type: object
+                type: object
               policy:
                 default: BestEffortFIFO
                 description: Policy says whether work may pass the first in line.
@@ -391,6 +441,40 @@ spec:
                 description: Summary is the use of each resource with a quota, in
                   one line for people.
                 type: string
+              usage:
+                description: GPUTime is absent until a GPU has been used.
+                properties:
+                  asOf:
+                    format: date-time
+                    type: string
+                  gpuSeconds:
+                    description: GPUSeconds counts from when the queue was made.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  gpus:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: GPUs have been in use since AsOf. Held room is not.
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
+                  recentGPUSeconds:
+                    description: RecentGPUSeconds is the same, but halves in every
+                      usageHalfLife.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                  recentGuaranteedGPUSeconds:
+                    description: RecentGuaranteedGPUSeconds is the part of that which
+                      was within the guarantee. It does not count against the queue's
+                      turn.
+                    format: int64
+                    minimum: 0
+                    type: integer
+                required:
+                - asOf
+                type: object
               used:
                 additionalProperties:
                   anyOf:

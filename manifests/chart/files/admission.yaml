@@ -114,8 +114,8 @@ spec:
     selector: {}
     parameterNotFoundAction: Allow
 ---
-# Keeps a bound pod charged to the queue that it started in. muster writes its
-# two annotations through the pod's Binding, which is not an update of the pod.
+# Keeps a bound pod charged to the queue and the user that it started with. muster writes these
+# annotations through the pod's Binding, which is not an update of the pod.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -137,6 +137,11 @@ spec:
       oldObject.metadata.?annotations[?'muster.dev/charged-queue']
     reason: Forbidden
     message: the annotation muster.dev/charged-queue is set by the scheduler and cannot be added, changed or removed
+  - expression: >-
+      object.metadata.?annotations[?'muster.dev/charged-user'] ==
+      oldObject.metadata.?annotations[?'muster.dev/charged-user']
+    reason: Forbidden
+    message: the annotation muster.dev/charged-user is set by the scheduler and cannot be added, changed or removed
   - expression: >-
       object.metadata.?annotations[?'muster.dev/start-minimum'] ==
       oldObject.metadata.?annotations[?'muster.dev/start-minimum']

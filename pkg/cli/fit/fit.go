@@ -103,7 +103,7 @@ func (c *Calculator) Try(waiter *snapshot.Waiter, ignoreHolds bool) *Outcome {
 	var best *Outcome
 	shapes := c.Shapes(waiter)
 	for _, domain := range c.Domains(waiter, shapes) {
-		t := trial{tree: c.Ledger.Quotas, queue: c.Ledger.Quotas.Queue(waiter.Queue), ignoreHolds: ignoreHolds, taken: map[*snapshot.Room]amount.Amounts{}}
+		t := trial{tree: c.Ledger.Quotas, queue: waiter.QueueOf(c.Ledger.Quotas), ignoreHolds: ignoreHolds, taken: map[*snapshot.Room]amount.Amounts{}}
 		t.Domain = domain.Value
 		for _, shape := range shapes {
 			t.place(shape, domain.Rooms[shape])
@@ -203,7 +203,7 @@ func (t *trial) measure(shape *Shape, rooms []*snapshot.Room, left []amount.Amou
 
 func (t *trial) charge(nodeLabels map[string]string, amounts amount.Amounts) {
 	if t.queue != nil {
-		charge := &quota.Charge{Queue: t.queue.Name, NodeLabels: nodeLabels, Amounts: amounts}
+		charge := &quota.Charge{Queue: t.queue.Name, User: t.queue.User, NodeLabels: nodeLabels, Amounts: amounts}
 		t.tree.Add(charge)
 		t.charges = append(t.charges, charge)
 	}
@@ -224,7 +224,7 @@ func (t *trial) settle() {
 	}
 	for _, account := range accounts {
 		for _, name := range asked[account].Names() {
-			if by := asked[account][name] - account.Headroom(name, false); by > 0 {
+			if by := asked[account][name] - account.Headroom(name); by > 0 {
 				t.Overdrafts = append(t.Overdrafts, Overdraft{quota.Shortfall{Account: account, Resource: name, Asked: asked[account][name]}, by})
 			}
 		}

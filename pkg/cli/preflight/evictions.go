@@ -13,7 +13,6 @@ import (
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/gang"
-	"muster.dev/muster/pkg/policy/quota"
 )
 
 // Eviction is a pod that muster would evict on its first pass, with its default arguments.
@@ -94,14 +93,16 @@ func (f *forecast) turn(waiter *snapshot.Waiter) bool {
 	}
 	for _, spot := range spots {
 		spot.Room.Used.Add(spot.Requests, 1)
-		f.Ledger.Quotas.Add(&quota.Charge{Queue: waiter.Queue, NodeLabels: spot.Room.Labels, Amounts: spot.Charge})
+		if queue := waiter.QueueOf(f.Ledger.Quotas); queue != nil {
+			f.Ledger.Quotas.Add(queue.Charge(f.Ledger.Node(spot.Room.Name), spot.Charge))
+		}
 	}
 	return true
 }
 
 func (f *forecast) preempt(waiter *snapshot.Waiter) []fit.Spot {
 	queue, shapes := f.Ledger.Quotas.Queue(waiter.Queue), f.Shapes(waiter)
-	kind := fmt.Sprintln(waiter.Queue, waiter.SortKey.Priority, waiter.SortKey.Optional, waiter.Workload.Tally.Placed)
+	kind := fmt.Sprintln(waiter.Queue, waiter.User, waiter.SortKey.Priority, waiter.SortKey.Optional, waiter.Workload.Tally.Placed)
 	never := waiter.Workload.Group != nil && waiter.Workload.Group.NeverPreempts
 	for _, shape := range shapes {
 		kind += fmt.Sprintln(shape.Key, len(shape.Charges))

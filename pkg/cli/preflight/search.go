@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -29,8 +30,8 @@ type search struct {
 	problem    victim.Problem
 	accounts   []*quota.Account
 	candidates []candidate
-	// levels is how much of the queue's path stays within its guarantees. 0 reclaims nothing.
-	levels int
+	// levels are where the queue stays within its guarantees. With none it reclaims nothing.
+	levels quota.Levels
 }
 
 type candidate struct {
@@ -42,7 +43,7 @@ type candidate struct {
 }
 
 func newSearch(c *fit.Calculator, waiter *snapshot.Waiter, shapes []*fit.Shape) *search {
-	s := &search{Calculator: c, waiter: waiter, shapes: shapes, queue: c.Ledger.Quotas.Queue(waiter.Queue),
+	s := &search{Calculator: c, waiter: waiter, shapes: shapes, queue: waiter.QueueOf(c.Ledger.Quotas),
 		tracker: c.Ledger.Quotas.NewReclaimTracker(waiter.Queue), asked: maps.Clone(waiter.SortKey.Ask)}
 	for _, shape := range shapes {
 		s.asked.RaiseTo(shape.Needs)
@@ -90,11 +91,13 @@ func (s *search) consider(pod *ledger.Pod, node int, lacks []v1.ResourceName, ga
 		return
 	}
 	c := candidate{pod: pod, outranked: pod.Workload.Tally.HighestPriority < s.waiter.SortKey.Priority}
-	labels := s.Rooms[node].Labels
-	if pod.Queue() != "" {
-		c.victimQuota = s.tracker.VictimQuota(&quota.Charge{Queue: pod.Queue(), NodeLabels: labels, Amounts: pod.Footprint()}, lacks)
+	labels, charge := s.Rooms[node].Labels, pod.FullCharge()
+	exempt := charge == nil || !pod.Reclaimable(charge)
+	if exempt {
+		lacks = nil
 	}
-	if !c.outranked && (s.queue == nil || pod.Queue() == "") {
+	c.victimQuota = s.tracker.VictimQuota(charge, lacks)
+	if !c.outranked && (s.queue == nil || exempt) {
 		return
 	}
 	entry := victim.Pod{Node: node, Frees: s.vectorOf(s.Takes(pod)), Refund: s.vectorOf(pod.Footprint()), Gang: victim.NoGang,
@@ -109,9 +112,14 @@ func (s *search) consider(pod *ledger.Pod, node int, lacks []v1.ResourceName, ga
 	if started := pod.Object.Status.StartTime; started != nil {
 		entry.GPUSeconds = entry.GPUs * max(0, int64(s.Now.Sub(started.Time).Seconds()))
 	}
-	for account := range s.Ledger.Quotas.Queue(pod.Queue()).AccountsOn(labels) {
-		if at := slices.Index(s.accounts, account); at >= 0 {
-			entry.Quotas = append(entry.Quotas, at)
+	if c.victimQuota.ReclaimLevel > 0 && s.Ledger.GrewPastLimit(pod) {
+		entry.Priority = math.MinInt32
+	}
+	if charge != nil {
+		for account := range s.Ledger.Quotas.AccountsOf(charge) {
+			if at := slices.Index(s.accounts, account); at >= 0 {
+				entry.Quotas = append(entry.Quotas, at)
+			}
 		}
 	}
 	s.candidates, s.problem.Pods = append(s.candidates, c), append(s.problem.Pods, entry)
@@ -124,12 +132,12 @@ func (s *search) cheapest() *victim.Plan {
 	for index, room := range s.Rooms {
 		indexes[room] = index
 	}
-	var path []*quota.Queue
-	if s.queue.Entitled(s.waiter.SortKey.Ask) {
-		path = s.queue.Path()
+	var open quota.Levels
+	for _, c := range s.candidates {
+		open |= c.victimQuota.ReclaimLevel
 	}
-	domains := s.Domains(s.waiter, s.shapes)
-	s.problem.Siblings = len(domains) * (len(path) + 1)
+	domains, degrees := s.Domains(s.waiter, s.shapes), append([]quota.Levels{0}, open.Degrees()...)
+	s.problem.Siblings = len(domains) * len(degrees)
 	var best *victim.Plan
 	for _, domain := range domains {
 		s.problem.Shapes = nil
@@ -140,11 +148,10 @@ func (s *search) cheapest() *victim.Plan {
 			}
 			s.problem.Shapes = append(s.problem.Shapes, posed)
 		}
-		for s.levels = 0; s.levels <= len(path); s.levels++ {
+		for _, s.levels = range degrees {
 			s.problem.Quotas = nil
 			for _, account := range s.accounts {
-				within := slices.Contains(path[:s.levels], account.Queue)
-				s.problem.Quotas = append(s.problem.Quotas, s.vector(func(name v1.ResourceName) int64 { return account.Headroom(name, within) }))
+				s.problem.Quotas = append(s.problem.Quotas, s.vector(func(name v1.ResourceName) int64 { return s.headroom(account, name, domain) }))
 			}
 			if plan := victim.Choose(&s.problem); plan != nil && (best == nil || plan.Cost.Compare(best.Cost) < 0) {
 				best = plan
@@ -152,6 +159,22 @@ func (s *search) cheapest() *victim.Plan {
 		}
 	}
 	return best
+}
+
+// headroom takes the members' GPUs to cover what they would on the best of their nodes.
+func (s *search) headroom(account *quota.Account, name v1.ResourceName, domain fit.Domain) int64 {
+	if _, named := account.Guaranteed[name]; !named || !s.levels.Binds(s.queue, account) {
+		return account.Headroom(name)
+	}
+	var covered int64
+	for _, shape := range s.shapes {
+		var most int64
+		for _, room := range domain.Rooms[shape] {
+			most = max(most, account.Covered(s.queue.Charge(s.Ledger.Node(room.Name), shape.Charges[0]), name))
+		}
+		covered += most * int64(len(shape.Charges))
+	}
+	return account.HeadroomWithin(name, covered)
 }
 
 // rulesOf names the rule for each of a plan's victims.
@@ -189,7 +212,7 @@ func (s *search) Moved(index int, direction int64) {
 
 // Allows implements victim.Rules.
 func (s *search) Allows(unit []int) bool {
-	if victimQuota := &s.candidates[unit[0]].victimQuota; victimQuota.ReclaimLevels > 0 && victimQuota.ReclaimLevels <= s.levels && s.tracker.Reclaimable(victimQuota) {
+	if victimQuota := &s.candidates[unit[0]].victimQuota; s.levels.Has(victimQuota.ReclaimLevel) && s.tracker.Reclaimable(victimQuota) {
 		return true
 	}
 	for _, index := range unit {

@@ -23,27 +23,27 @@ func (r *Report) Print(p *term.Printer) {
 		p.Paragraph(term.Plain, "There are no queues, so no pod has a quota.")
 		return
 	}
-	table := term.NewTable("QUEUE", "RESOURCE", "USED", "GUARANTEED", "LIMIT", "PENDING", "HELD", "WEIGHT", "POLICY", "USE")
+	table := term.NewTable("QUEUE", "RESOURCE", "USED", "GUARANTEED", "LIMIT", "PENDING", "HELD", "WEIGHT", "POLICY", "GPU-HOURS", "USE")
 	var bars []func(width int) term.Cell
-	addRow := func(label term.Cell, usage Usage, name v1.ResourceName, pending, weight, policy string) {
+	addRow := func(label term.Cell, usage Usage, name v1.ResourceName, pending string, details [3]string) {
 		held := ""
 		if p.Wide {
 			held = quantity(usage.Held, name, "0")
 		}
 		table.Add(label, term.Text(string(name)), term.Text(quantity(usage.Used, name, "0")), term.Text(quantity(usage.Guaranteed, name, "-")),
-			term.Text(quantity(usage.Limit, name, "-")), term.Text(pending), term.Text(held), term.Text(weight), term.Text(policy))
+			term.Text(quantity(usage.Limit, name, "-")), term.Text(pending), term.Text(held), term.Text(details[0]), term.Text(details[1]), term.Text(details[2]))
 		bars = append(bars, func(width int) term.Cell { return bar(usage, name, width) })
 	}
 	for _, queue := range r.Items {
 		label := term.Cell{{Style: term.Faint, Text: queue.branch}, {Style: term.Bold, Text: queue.Name}}
-		weight, policy := queue.details(p.Wide)
+		details := queue.details(p.Wide)
 		for _, name := range queue.shown(p.Wide) {
-			addRow(label, queue.Usage, name, quantity(queue.Pending, name, "0"), weight, policy)
-			label, weight, policy = term.Styled(term.Faint, queue.trunk), "", ""
+			addRow(label, queue.Usage, name, quantity(queue.Pending, name, "0"), details)
+			label, details = term.Styled(term.Faint, queue.trunk), [3]string{}
 		}
 		for _, flavor := range queue.Flavors {
 			for _, name := range names(flavor.Guaranteed, flavor.Limit) {
-				addRow(term.Cell{label[0], {Text: " [" + flavor.Name + "]"}}, flavor.Usage, name, "-", "", "")
+				addRow(term.Cell{label[0], {Text: " [" + flavor.Name + "]"}}, flavor.Usage, name, "-", [3]string{})
 			}
 		}
 	}
@@ -69,18 +69,26 @@ func (r *Report) Print(p *term.Printer) {
 		if queue.Overcommitted != "" {
 			p.Paragraph(term.Yellow, "Overcommitted: "+queue.Overcommitted+".")
 		}
+		if queue.Paused {
+			p.Paragraph(term.Yellow, queue.Name+" is paused: nothing new starts in or below it.")
+		}
+		for _, warning := range queue.Warnings {
+			p.Paragraph(term.Yellow, queue.Name+": "+warning+".")
+		}
 	}
 	snapshot.PrintHidden(p, r.Hidden)
 }
 
-func (q *Queue) details(wide bool) (weight, policy string) {
+// details has the weight, the policy and the GPU-hours.
+func (q *Queue) details(wide bool) (details [3]string) {
 	if !wide {
-		return "", ""
+		return details
 	}
 	if q.Strict {
-		policy = string(v1alpha1.StrictFIFO)
+		details[1] = string(v1alpha1.StrictFIFO)
 	}
-	return strconv.FormatInt(q.Weight, 10), policy
+	details[0], details[2] = strconv.FormatInt(q.Weight, 10), strconv.FormatFloat(q.GPUHours, 'f', 1, 64)
+	return details
 }
 
 // shown returns the resources with a quota and the GPUs, or with wide all. There is at least one.

@@ -4,6 +4,7 @@ package queues
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -32,6 +33,11 @@ type Queue struct {
 	// Problem keeps the queue from starting anything. Overcommitted does not.
 	Problem       string `json:"problem,omitempty"`
 	Overcommitted string `json:"overcommitted,omitempty"`
+	Paused        bool   `json:"paused,omitempty"`
+	// Warnings are the limits that are passed, and the parts of its quota that apply to nothing.
+	Warnings []string `json:"warnings,omitempty"`
+	// GPUHours counts from when the queue was made.
+	GPUHours float64 `json:"gpuHours"`
 
 	// branch leads to the queue in a drawn tree, and trunk passes by its further rows.
 	branch, trunk string
@@ -67,6 +73,9 @@ func New(s *snapshot.Snapshot) *Report {
 	}
 	r := &Report{Items: []Queue{}, Hidden: s.Hidden}
 	r.addBelow(nil, "", children, s.Pending())
+	for i := range r.Items {
+		r.Items[i].Warnings = s.QueueWarnings(s.Ledger.Quotas.Queue(r.Items[i].Name))
+	}
 	return r
 }
 
@@ -76,6 +85,8 @@ func (r *Report) addBelow(parent *quota.Queue, trunk string, children map[*quota
 			Name: queue.Name, Parent: queue.Parent, Weight: queue.Weight, Strict: queue.Strict, Reclaimable: queue.Reclaimable,
 			Usage: usageOf(queue.Total), Pending: pending[queue].List(), Overcommitted: queue.Overcommitted,
 		}
+		seconds, _ := queue.GPUSeconds()
+		item.Paused, item.GPUHours = queue.Paused, math.Round(seconds/36)/100
 		if queue.Problem != nil {
 			item.Problem = queue.Problem.Message
 		}

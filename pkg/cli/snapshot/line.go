@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -10,6 +11,7 @@ import (
 	"muster.dev/muster/apis/config"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/order"
 	"muster.dev/muster/pkg/policy/quota"
@@ -26,6 +28,8 @@ type Waiter struct {
 	// Charges has what each of Starters would be charged.
 	Charges []amount.Amounts
 	SortKey order.SortKey
+	// Pause, if not empty, names the paused queue that keeps it out of the line.
+	Pause string
 	// Place counts from 1 in the queue's line. It is 0 for work that is kept out of it.
 	Place int
 }
@@ -47,14 +51,15 @@ func (s *Snapshot) Line(queue string) []*Waiter { return s.lines[queue] }
 
 // Turns returns all the work in line, in the order that the scheduler would try it.
 func (s *Snapshot) Turns() []*Waiter {
+	return s.inOrder(slices.Concat(slices.Collect(maps.Values(s.lines))...))
+}
+
+func (s *Snapshot) inOrder(waiters []*Waiter) (turns []*Waiter) {
 	all := order.New[*Waiter](s.Ledger.Quotas)
-	for _, waiter := range s.waiters {
-		if waiter.Place > 0 {
-			all.Enter(waiter, waiter.SortKey)
-			all.Ready(waiter)
-		}
+	for _, waiter := range waiters {
+		all.Enter(waiter, waiter.SortKey)
+		all.Ready(waiter)
 	}
-	var turns []*Waiter
 	for waiter, ok := all.Next(); ok; waiter, ok = all.Next() {
 		turns = append(turns, waiter)
 	}
@@ -88,26 +93,21 @@ func (s *Snapshot) Pending() map[*quota.Queue]amount.Amounts {
 
 func (s *Snapshot) formLines() {
 	s.waiters, s.lines = map[*ledger.Workload]*Waiter{}, map[string][]*Waiter{}
+	var inLine []*Waiter
 	for workload := range s.Ledger.Workloads() {
 		if workload.Tally.Waiting == 0 {
 			continue
 		}
 		waiter := s.newWaiter(workload)
 		s.waiters[workload] = waiter
-		if workload.Tally.Complete() && waiter.Refusal == "" {
-			s.lines[waiter.Queue] = append(s.lines[waiter.Queue], waiter)
+		if workload.Tally.Complete() && waiter.Refusal == "" && waiter.Pause == "" {
+			inLine = append(inLine, waiter)
 		}
 	}
-	for _, waiters := range s.lines {
-		slices.SortFunc(waiters, func(a, b *Waiter) int {
-			if a.SortKey.Before(&b.SortKey) {
-				return -1
-			}
-			return 1
-		})
-		for i, waiter := range waiters {
-			waiter.Place = i + 1
-		}
+	// Users take turns, so a queue's order is not that of its keys.
+	for _, waiter := range s.inOrder(inLine) {
+		s.lines[waiter.Queue] = append(s.lines[waiter.Queue], waiter)
+		waiter.Place = len(s.lines[waiter.Queue])
 	}
 }
 
@@ -128,6 +128,12 @@ func (s *Snapshot) TurnsOf(waiter *Waiter) []*Waiter {
 func (s *Snapshot) newWaiter(workload *ledger.Workload) *Waiter {
 	w := &Waiter{Workload: workload, Admission: s.Ledger.Admit(workload), Waiting: workload.At(gang.Waiting)}
 	s.prepare(w, workload.Startable(w.Waiting))
+	// Only the scheduler knows which other pods replace one that was lost.
+	if pause := w.QueueOf(s.Ledger.Quotas).Pause(); pause != nil && w.SortKey.Standing != order.Started {
+		if cause := diagnosis.Of(w.Waiting[0].Object).Cause; cause == "" || cause == diagnosis.QueuePaused || diagnosis.Stored(w.Waiting[0].Object) == nil {
+			w.Pause = pause.Message
+		}
+	}
 	return w
 }
 
@@ -168,6 +174,9 @@ func (s *Snapshot) prepare(w *Waiter, startable []*ledger.Pod) {
 	}
 	w.SortKey = workload.SortKeyOf(startable)
 	w.SortKey.Queue, w.SortKey.Ask, w.SortKey.Optional = w.Queue, ask, tally.Need() == 0
+	if queue := w.QueueOf(s.Ledger.Quotas); queue != nil {
+		w.SortKey.Lane, w.SortKey.First = queue.Lane(), workload.FirstIn(queue, startable)
+	}
 	switch {
 	case tally.Placed > 0 && tally.Need() > 0:
 		w.SortKey.Standing = order.Started

@@ -62,12 +62,16 @@ func (r *Room) FreeFor(name v1.ResourceName, need int64) int64 {
 // New counts the objects.
 func New(objects Objects, now time.Time) *Snapshot {
 	s := &Snapshot{Objects: objects, Now: now, Ledger: ledger.New(), rooms: map[string]*Room{}, statuses: map[string]v1alpha1.QueueStatus{}}
+	s.Ledger.GPUTime.Advance(now)
 	s.addSurroundings()
 	s.addDeclared()
 	s.addPods()
 	s.Ledger.Settle()
 	s.addDevices()
 	s.countClaimNames()
+	for name, status := range s.statuses {
+		s.Ledger.Quotas.Queue(name).Resume(status.GPUTime)
+	}
 	s.formLines()
 	s.holdNominations()
 	if !s.Sees(OtherPods) || !s.Sees(Nodes) {
@@ -134,7 +138,11 @@ func (s *Snapshot) holdNominations() {
 		if pod != nil && room != nil && pod.Stage == gang.Waiting {
 			room.Nominees = append(room.Nominees, pod)
 			room.Held.Add(s.Needs(pod), 1)
-			s.Ledger.Quotas.Add(&quota.Charge{Queue: s.waiters[pod.Workload].Queue, NodeLabels: room.Labels, Amounts: s.Ledger.Devices.Ask(pod, counted), Held: true})
+			if queue := s.waiters[pod.Workload].QueueOf(s.Ledger.Quotas); queue != nil {
+				charge := queue.Charge(s.Ledger.Node(room.Name), s.Ledger.Devices.Ask(pod, counted))
+				charge.Held = true
+				s.Ledger.Quotas.Add(charge)
+			}
 		}
 	}
 }
@@ -155,6 +163,16 @@ func (s *Snapshot) trustStatuses() {
 			}
 		}
 	}
+}
+
+// QueueWarnings returns what the scheduler last warned of on a queue. It knows the nodes and its own arguments, and a user may not.
+func (s *Snapshot) QueueWarnings(queue *quota.Queue) (warnings []string) {
+	for _, condition := range s.statuses[queue.Name].Conditions {
+		if condition.Type == v1alpha1.QueueOverLimit || condition.Type == v1alpha1.QueueIneffective {
+			warnings = append(warnings, condition.Message)
+		}
+	}
+	return warnings
 }
 
 // Finished reports whether a pod has succeeded or failed.

@@ -34,6 +34,7 @@ const (
 	GroupPending   Cause = "GroupPending"
 	MembersMissing Cause = "MembersMissing"
 	QueueRefuses   Cause = "QueueRefuses"
+	QueuePaused    Cause = "QueuePaused"
 	QueueLimit     Cause = "QueueLimit"
 	StrictOrder    Cause = "StrictOrder"
 	Preempting     Cause = "Preempting"
@@ -59,6 +60,7 @@ var summaries = map[Cause]string{
 	GroupPending:   "it has no PodGroup yet",
 	MembersMissing: "members are missing",
 	QueueRefuses:   "its queue refuses it",
+	QueuePaused:    "its queue is paused",
 	QueueLimit:     "a queue is at its limit",
 	StrictOrder:    "other work is first in line",
 	Preempting:     "its victims are exiting",

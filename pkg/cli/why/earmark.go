@@ -19,16 +19,15 @@ import (
 // the work that autoscalers are called for. It reports whether there are any.
 func (e *Explainer) addEarmarks(a *Answer, said *diagnosis.Diagnosis) (found bool) {
 	for _, short := range said.Shortfalls {
-		queue := e.Ledger.Quotas.Queue(short.Queue)
-		if queue == nil || queue.Account(short.Flavor) == nil {
+		account := e.Ledger.Quotas.Account(short.Account())
+		if account == nil {
 			continue
 		}
 		// The pod's numbers are as old as its cause, so they serve only where there are no better.
-		account := queue.Account(short.Flavor)
 		short.Used, short.Limit = account.Used[short.Resource], account.Limit[short.Resource]
 		others := "other work that waits for nodes"
-		if e.Sees(snapshot.OtherPods) {
-			asked, callers := e.callingForNodes(queue, short.Resource)
+		if e.Sees(snapshot.OtherPods) && short.User == "" {
+			asked, callers := e.callingForNodes(account.Queue, short.Resource)
 			if short.Flavor == "" || short.Earmarked == 0 {
 				short.Earmarked = min(asked, short.Limit-short.Used)
 			}

@@ -7,15 +7,18 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
+	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/gang"
 )
 
 // Job explains a Job by the first of its pods that has no node, or by those that it lacks.
 func (e *Explainer) Job(job *batchv1.Job) *Answer {
+	e.Ledger.Warnings.SetJob(types.NamespacedName{Namespace: job.Namespace, Name: job.Name}, ledger.StrayQueueLabel(job))
 	for _, condition := range job.Status.Conditions {
 		if condition.Status == v1.ConditionTrue && (condition.Type == batchv1.JobComplete || condition.Type == batchv1.JobFailed) {
 			a := &Answer{State: Finished}
@@ -49,6 +52,10 @@ func (e *Explainer) Job(job *batchv1.Job) *Answer {
 	default:
 		a = &Answer{State: Placed}
 		a.add(Passes, "Job", "has %s on nodes", term.Count(len(active), "pod"))
+		for _, object := range active[:min(1, len(active))] {
+			pod := e.Ledger.Pod(object.UID)
+			e.addWarnings(a, pod, e.Ledger.Quotas.Queue(pod.Queue()))
+		}
 	}
 	if !slices.ContainsFunc(a.Steps, func(step Step) bool { return step.Topic == "Evicted" }) {
 		e.addEviction(a, job.Namespace, madeBy(job.Name))

@@ -85,8 +85,8 @@ func addSaidRefusal(a *Answer, said *diagnosis.Diagnosis, hasRoom bool) {
 func (e *Explainer) addNoPreemption(a *Answer, waiter *snapshot.Waiter) {
 	if ptr.Deref(waiter.Waiting[0].Object.Spec.PreemptionPolicy, "") == v1.PreemptNever {
 		a.add(Note, "Preempt", "its preemptionPolicy is Never")
-	} else if queue := e.Ledger.Quotas.Queue(waiter.Queue); queue != nil && len(queue.Guaranteed) > 0 && !queue.Entitled(waiter.SortKey.Ask) {
-		a.add(Note, "Preempt", "it is not within the guarantee of %s, so it reclaims nothing and can evict only below priority %d", queue.Name, waiter.SortKey.Priority)
+	} else if queue := e.Ledger.Quotas.Queue(waiter.Queue); queue.Guarantees() && !queue.Entitled(waiter.SortKey.Ask) {
+		a.add(Note, "Preempt", "it is not within the guarantee of %s or of a queue above it, so it reclaims nothing and can evict only below priority %d", queue.Name, waiter.SortKey.Priority)
 	}
 }
 

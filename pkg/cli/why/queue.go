@@ -10,6 +10,7 @@ import (
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cli/fit"
 	"muster.dev/muster/pkg/cli/snapshot"
+	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/policy/quota"
@@ -21,13 +22,17 @@ func (e *Explainer) addQueue(a *Answer, waiter *snapshot.Waiter, said *diagnosis
 	if !e.Sees(snapshot.Queues) || !e.Sees(snapshot.Namespaces) && (waiter.Refusal != "" || queue == nil) {
 		return addHiddenQueue(a, waiter, said)
 	}
-	if waiter.Refusal == "" {
+	e.addWarnings(a, waiter.Waiting[0], queue)
+	if waiter.Refusal == "" && waiter.Pause != "" {
+		addPause(a, waiter.Pause)
+		return false
+	} else if waiter.Refusal == "" {
 		return true
 	}
 	a.block(QueueRefuses, "Queue", "%s", waiter.Refusal)
 	switch {
 	case waiter.Split:
-		a.remedy("the same label %s on all members", v1alpha1.QueueLabel)
+		a.remedy("the same label %s on all members, and the same user", v1alpha1.QueueLabel)
 	case waiter.Uncountable:
 		a.remedy("an administrator takes that resource out of the queue's capability, or the label %s names another queue", v1alpha1.QueueLabel)
 	case queue == nil:
@@ -50,6 +55,8 @@ func addHiddenQueue(a *Answer, waiter *snapshot.Waiter, said *diagnosis.Diagnosi
 		return true
 	case said.Cause == diagnosis.QueueLimit:
 		addSaidLimit(a, said)
+	case said.Cause == diagnosis.QueuePaused:
+		addPause(a, said.Detail)
 	case said.Cause == diagnosis.StrictOrder:
 		a.block(StrictOrder, "Line", "the queue is StrictFIFO, and other work is first")
 		a.remedy("the work ahead starts or is deleted, or this gets a higher priority")
@@ -60,11 +67,22 @@ func addHiddenQueue(a *Answer, waiter *snapshot.Waiter, said *diagnosis.Diagnosi
 	return false
 }
 
+func (e *Explainer) addWarnings(a *Answer, pod *ledger.Pod, queue *quota.Queue) {
+	for _, warning := range e.Ledger.Warnings.OfPod(pod, queue) {
+		a.add(Note, "Queue", "%s", warning.Message)
+	}
+}
+
+func addPause(a *Answer, message string) {
+	a.block(QueuePaused, "Queue", "%s, so only replacements of what runs there start", message)
+	a.remedy("an administrator sets spec.paused to false, or the label %s names another queue", v1alpha1.QueueLabel)
+}
+
 func addSaidLimit(a *Answer, said *diagnosis.Diagnosis) {
 	a.block(QueueLimit, "Queue", "was at a limit when the scheduler last looked")
 	shortfalls := slices.DeleteFunc(slices.Clone(said.Shortfalls), func(short diagnosis.Shortfall) bool { return short.Missing() <= 0 })
 	for _, short := range shortfalls {
-		a.remedy("%s more %s of quota in %s", amount.Format(short.Resource, short.Missing()), short.Resource, strings.ReplaceAll(short.Account(), `"`, ""))
+		a.remedy("%s more %s of quota in %s", amount.Format(short.Resource, short.Missing()), short.Resource, strings.ReplaceAll(short.Account().String(), `"`, ""))
 	}
 	if len(shortfalls) == 0 {
 		a.remedy("more quota in the queue that the scheduler names")
@@ -107,7 +125,9 @@ func (e *Explainer) addQuota(a *Answer, waiter *snapshot.Waiter, overdrafts []fi
 }
 
 func nameOf(account *quota.Account) string {
-	if account.Flavor != "" {
+	if account.User != "" {
+		return fmt.Sprintf("user %s of %s", account.User, account.Queue.Name)
+	} else if account.Flavor != "" {
 		return fmt.Sprintf("flavor %s of %s", account.Flavor, account.Queue.Name)
 	}
 	return account.Queue.Name
@@ -134,12 +154,17 @@ func (e *Explainer) addLine(a *Answer, waiter *snapshot.Waiter, said *diagnosis.
 		return
 	}
 	place := fmt.Sprintf("place %d of %d in %s, at priority %d", waiter.Place, len(line), queue.Name, waiter.SortKey.Priority)
+	if waiter.SortKey.First > 0 {
+		place += ", put first by the queue"
+	} else if user := waiter.SortKey.User; user != "" {
+		place += ", where user " + user + " takes turns with the others"
+	}
 	if !e.Sees(snapshot.OtherPods) {
 		place += ", counting this namespace only"
 	}
 	var first *snapshot.Waiter
 	for _, ahead := range line[:waiter.Place-1] {
-		if !ahead.SortKey.Optional {
+		if !ahead.SortKey.Optional && !e.atUserLimit(ahead) {
 			first = ahead
 			break
 		}
@@ -156,4 +181,10 @@ func (e *Explainer) addLine(a *Answer, waiter *snapshot.Waiter, said *diagnosis.
 	default:
 		a.add(Passes, "Line", "%s", place)
 	}
+}
+
+// atUserLimit reports whether work waits for its own user's limit, and so blocks nobody.
+func (e *Explainer) atUserLimit(waiter *snapshot.Waiter) bool {
+	short := waiter.QueueOf(e.Ledger.Quotas).Short(waiter.SortKey.Ask)
+	return short != nil && short.Account.User != ""
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/cache"
 
+	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/quota"
@@ -50,6 +51,8 @@ type Object struct {
 	metav1.ObjectMeta
 	Group *gang.Group
 	Queue *quota.Spec
+	// GPUTime is nil unless a queue's status has a record of it.
+	GPUTime *v1alpha1.GPUTime
 	// QuotaNeed is a group's minResources, as written.
 	QuotaNeed v1.ResourceList
 	// Finished and Failed are what a group's status says of its end.
@@ -71,9 +74,10 @@ type View struct {
 	Waiting string
 	Now     time.Time
 
-	// Queue and Pending are for queues.
-	Queue   *quota.Queue
-	Pending amount.Amounts
+	// Queue, Pending and Warnings are for queues.
+	Queue    *quota.Queue
+	Pending  amount.Amounts
+	Warnings []quota.Problem
 }
 
 // hugeExponent matches amounts that take minutes to parse, and that other projects' CRDs let through.

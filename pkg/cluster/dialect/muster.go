@@ -12,10 +12,11 @@ var Queues = &Kind{
 	Resource: v1alpha1.Queues, Kind: "Queue",
 	Without:   "muster's Queues: a pod that names one waits",
 	queueName: ownName, origin: func(cache.ObjectName) string { return "" },
-	read: reader(func(object *Object, spec *v1alpha1.QueueSpec, _ *v1alpha1.QueueStatus) {
+	read: reader(func(object *Object, spec *v1alpha1.QueueSpec, status *v1alpha1.QueueStatus) {
 		*object.Queue = quota.FromQueue(&v1alpha1.Queue{ObjectMeta: object.ObjectMeta, Spec: *spec})
+		object.GPUTime = status.GPUTime
 	}),
 	status: writer(func(previous v1alpha1.QueueStatus, view *View) v1alpha1.QueueStatus {
-		return view.Queue.Status(view.Pending, previous.Conditions)
+		return view.Queue.Status(view.Pending, view.Warnings, previous)
 	}),
 }

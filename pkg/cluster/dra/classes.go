@@ -87,6 +87,11 @@ func (c *Classes) NameOf(class string) v1.ResourceName {
 	return cmp.Or(c.ResourceOf(class), ImplicitName(class))
 }
 
+// Nameless lists, in order, the classes that have no resource.
+func (c *Classes) Nameless() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.objects)), func(class string) bool { return c.ResourceOf(class) != "" })
+}
+
 // classLister shows classes to Kubernetes' allocator.
 type classLister map[string]*resourceapi.DeviceClass
 

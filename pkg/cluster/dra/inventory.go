@@ -199,6 +199,14 @@ func (i *Inventory) forgetOutlooks() {
 // HasHosts reports whether any node has devices of its own.
 func (i *Inventory) HasHosts() bool { return len(i.hosts) > 0 }
 
+// Publishes reports whether devices that belong to no one node are charged as the resource.
+func (i *Inventory) Publishes(name v1.ResourceName) bool {
+	named := func(class string) bool { return i.ResourceOf(class) == name }
+	return slices.ContainsFunc(i.remote, func(p *pool) bool {
+		return slices.ContainsFunc(p.devices, func(d *device) bool { return slices.ContainsFunc(d.classes, named) })
+	})
+}
+
 func (i *Inventory) poolsOn(node string) []*pool {
 	if h := i.hosts[node]; h != nil {
 		return h.pools

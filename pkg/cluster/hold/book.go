@@ -14,8 +14,8 @@ import (
 
 // Nodes is the view of the nodes that plans are made on.
 type Nodes interface {
-	// Hold keeps room for a pod and returns the node's labels. It is false if the node does not exist.
-	Hold(node string, pod fwk.PodInfo, devices []*dra.Allocation) (labels map[string]string, exists bool)
+	// Hold keeps room for a pod on a node. It is false if the node does not exist.
+	Hold(node string, pod fwk.PodInfo, devices []*dra.Allocation) (held quota.Node, exists bool)
 	Release(node string, pod fwk.PodInfo)
 }
 
@@ -55,13 +55,13 @@ func (b *Book) Put(hold *Hold) {
 	b.Drop(hold.Workload)
 	var kept []Spot
 	for _, spot := range hold.Spots {
-		labels, exists := b.nodes.Hold(spot.Node, spot.Info, spot.Room.Devices)
+		node, exists := b.nodes.Hold(spot.Node, spot.Info, spot.Room.Devices)
 		if !exists {
 			continue
 		}
 		spot.Charge = nil
 		if hold.Queue != "" {
-			spot.Charge = &quota.Charge{Queue: hold.Queue, NodeLabels: labels, Amounts: spot.Room.Amounts, Held: true}
+			spot.Charge = &quota.Charge{Queue: hold.Queue, User: hold.User, NodeLabels: node.Labels, Amounts: spot.Room.Amounts, Cover: b.quotas.CoverOf(spot.Room.Amounts, node), Held: true}
 			b.quotas.Add(spot.Charge)
 		}
 		kept = append(kept, spot)

@@ -17,12 +17,12 @@ const gpu = "nvidia.com/gpu"
 // nodes counts the pods that room is held for, on the nodes that exist.
 type nodes map[string]int
 
-func (n nodes) Hold(node string, _ fwk.PodInfo, _ []*dra.Allocation) (map[string]string, bool) {
+func (n nodes) Hold(node string, _ fwk.PodInfo, _ []*dra.Allocation) (quota.Node, bool) {
 	_, exists := n[node]
 	if exists {
 		n[node]++
 	}
-	return map[string]string{"model": node}, exists
+	return quota.Node{Labels: map[string]string{"model": node}}, exists
 }
 
 func (n nodes) Release(node string, _ fwk.PodInfo) { n[node]-- }

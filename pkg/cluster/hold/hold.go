@@ -32,6 +32,7 @@ type Hold struct {
 	Workload *ledger.Workload
 	Kind     Kind
 	Queue    string
+	User     quota.User
 	Spots    []Spot
 	// Until, if not zero, is when the hold is given up.
 	Until time.Time
@@ -69,7 +70,7 @@ func (h *Hold) On(node string) bool {
 
 // SameRoom reports whether two holds keep the same nodes, quota and devices for the same members.
 func (h *Hold) SameRoom(other *Hold) bool {
-	return h.Queue == other.Queue && slices.EqualFunc(h.Spots, other.Spots, func(a, b Spot) bool {
+	return h.Queue == other.Queue && h.User == other.User && slices.EqualFunc(h.Spots, other.Spots, func(a, b Spot) bool {
 		return a.Info == b.Info && a.Node == b.Node && maps.Equal(a.Room.Amounts, b.Room.Amounts) && slices.EqualFunc(a.Room.Devices, b.Room.Devices, dra.SameDevices)
 	})
 }

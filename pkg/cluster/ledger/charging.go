@@ -6,6 +6,10 @@ import (
 	"maps"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+
 	v1 "k8s.io/api/core/v1"
 
 	"muster.dev/muster/apis/config"
@@ -15,16 +19,24 @@ import (
 	"muster.dev/muster/pkg/policy/quota"
 )
 
-// ChargeRecord is the value of the annotation that records a pod's queue when it is bound.
-func ChargeRecord(pod *v1.Pod, queue string) string { return queue + "/" + string(pod.UID) }
+// ChargeRecord is the value of an annotation that records a pod's queue or user when it is bound.
+func ChargeRecord(pod *v1.Pod, payer string) string { return payer + "/" + string(pod.UID) }
+
+func recorded(pod *v1.Pod, annotation string) (payer string, found bool) {
+	if payer, found = strings.CutSuffix(pod.Annotations[annotation], ChargeRecord(pod, "")); found {
+		return payer, true
+	}
+	return "", false
+}
 
 // Admission is the queue that waiting work would be charged to.
 type Admission struct {
 	// Queue is empty for none.
 	Queue string
+	User  quota.User
 	// Refusal, if not empty, says why the work may not use it.
 	Refusal string
-	// Split means that the refusal is for members that name different queues.
+	// Split means that the refusal is for members that name different queues or users.
 	Split bool
 	// Uncountable means that the refusal is for a resource whose limit cannot be counted.
 	Uncountable bool
@@ -55,12 +67,44 @@ func (l *Ledger) Admit(workload *Workload) Admission {
 		return admission
 	}
 	admission.Refusal = l.refusal(admission.Queue, workload.Key.Namespace)
-	if admission.Queue != "" && admission.Refusal == "" {
-		admission.Refusal = l.Devices.uncountable(l.Quotas.Queue(admission.Queue), workload)
-		admission.Uncountable = admission.Refusal != ""
+	if admission.Queue == "" || admission.Refusal != "" {
+		return admission
 	}
+	queue := l.Quotas.Queue(admission.Queue)
+	if admission.User, admission.Refusal = userOf(queue, workload); admission.Refusal != "" {
+		admission.Split = true
+		return admission
+	}
+	admission.Refusal = l.Devices.uncountable(queue, workload)
+	admission.Uncountable = admission.Refusal != ""
 	return admission
 }
+
+// userOf finds the one user of a workload's waiting members. A member without the label goes with its siblings.
+func userOf(queue *quota.Queue, workload *Workload) (user quota.User, refusal string) {
+	keys, ok := queue.UserLabels()
+	if !ok {
+		return user, ""
+	}
+	named := map[string]string{}
+	for _, key := range keys {
+		values := sets.New[string]()
+		for pod := range workload.Pods {
+			if value := pod.Object.Labels[key]; value != "" && (pod.Stage == gang.Waiting || pod.Stage == gang.Gated) {
+				named[key] = value
+				values.Insert(value)
+			}
+		}
+		if values.Len() > 1 {
+			both := sets.List(values)
+			return user, fmt.Sprintf("the members have both %q and %q in the label %s, but a gang has one user", both[0], both[1], key)
+		}
+	}
+	return queue.UserOf(workload.Key.Namespace, named, user), ""
+}
+
+// QueueOf returns the admitted queue as its user sees it, or nil.
+func (a Admission) QueueOf(quotas *quota.Tree) *quota.Queue { return quotas.Queue(a.Queue).For(a.User) }
 
 // refusal says why a namespace may not use a queue, or returns "".
 func (l *Ledger) refusal(name, namespace string) string {
@@ -91,8 +135,9 @@ func (l *Ledger) namespaceQueue(namespace string) string {
 func (l *Ledger) queueOf(pod *Pod) string {
 	namespace := l.namespaces[pod.Object.Namespace]
 	if !pod.recorded && pod.Bound {
-		if name, ok := strings.CutSuffix(pod.Object.Annotations[v1alpha1.ChargedQueueAnnotation], ChargeRecord(pod.Object, "")); ok {
+		if name, ok := recorded(pod.Object, v1alpha1.ChargedQueueAnnotation); ok {
 			pod.named, pod.recorded = name, true
+			pod.user.Labels, _ = recorded(pod.Object, v1alpha1.ChargedUserAnnotation)
 		}
 	}
 	if pod.named == "" {
@@ -111,21 +156,32 @@ func (l *Ledger) queueOf(pod *Pod) string {
 
 func (l *Ledger) recharge(pod *Pod) {
 	var charge *quota.Charge
-	pod.price, pod.nodeLabels = nil, nil
+	pod.price, pod.node = nil, quota.Node{}
 	if pod.Node != "" {
-		pod.price, pod.nodeLabels = l.Devices.PriceOfRequests(pod.Requests), l.nodes[pod.Node].labels
+		pod.price, pod.node = l.Devices.PriceOfRequests(pod.Requests), l.Node(pod.Node)
 		if queue := l.queueOf(pod); queue != "" {
-			charge = &quota.Charge{Queue: queue, NodeLabels: pod.nodeLabels, Amounts: pod.price}
+			pod.user = l.Quotas.Queue(queue).UserOf(pod.Object.Namespace, pod.Object.Labels, pod.user)
+			charge = &quota.Charge{Queue: queue, User: pod.user, NodeLabels: pod.node.Labels, Amounts: pod.price, Cover: l.Quotas.CoverOf(pod.Footprint(), pod.node)}
 		}
 	}
 	pod.charge = l.changes.replace(l.Quotas, pod.charge, charge)
 	l.Devices.link(pod)
+	l.GPUTime.meter(pod)
+}
+
+// followClaims brings up to date what depends on a pod's part of its claims.
+func (l *Ledger) followClaims(pod *Pod) {
+	if pod.charge != nil {
+		charge := *pod.charge
+		charge.Cover = l.Quotas.CoverOf(pod.Footprint(), pod.node)
+		pod.charge = l.changes.replace(l.Quotas, pod.charge, &charge)
+	}
+	l.GPUTime.meter(pod)
 }
 
 // replace swaps one charge for another, either of which may be nil, and returns the one in force.
 func (c *Changes) replace(quotas *quota.Tree, old, updated *quota.Charge) *quota.Charge {
-	if old != nil && updated != nil && old.Queue == updated.Queue &&
-		maps.Equal(old.Amounts, updated.Amounts) && maps.Equal(old.NodeLabels, updated.NodeLabels) {
+	if old != nil && updated != nil && old.Equal(updated) {
 		return old
 	}
 	if old != nil {
@@ -161,6 +217,39 @@ func (p *Pod) Charges() []*quota.Charge {
 	return charges
 }
 
+// FullCharge is one charge for the footprint of a pod in a queue, or nil. It is not in the tree.
+func (p *Pod) FullCharge() *quota.Charge {
+	if p.charge == nil || len(p.claims) == 0 {
+		return p.charge
+	}
+	full := *p.charge
+	full.Amounts = p.Footprint()
+	return &full
+}
+
+// systemCritical is the least priority of Kubernetes' own classes. No other class may have it.
+const systemCritical = 2_000_000_000
+
+// Reclaimable is false for a system-critical pod, and for a DaemonSet's unless its charge has GPUs.
+func (p *Pod) Reclaimable(charge *quota.Charge) bool {
+	return corev1helpers.PodPriority(p.Object) < systemCritical && (!p.OfDaemonSet() || charge.Cover.GPU != "")
+}
+
+// OfDaemonSet reports whether one controls the pod.
+func (p *Pod) OfDaemonSet() bool {
+	owner := metav1.GetControllerOfNoCopy(p.Object)
+	return owner != nil && owner.Kind == "DaemonSet"
+}
+
+// GrewPastLimit reports whether a pod in a queue was resized on its node, and is under a limit that is now passed.
+func (l *Ledger) GrewPastLimit(pod *Pod) bool {
+	if !pod.grown || pod.charge == nil {
+		return false
+	}
+	account, _ := l.Quotas.Overdrawn(pod.charge)
+	return account != nil
+}
+
 // Claims returns those that a pod with a node uses. Do not change the slice.
 func (p *Pod) Claims() []*Claim { return p.claims }
 
@@ -181,5 +270,5 @@ func (p *Pod) Footprint() amount.Amounts {
 
 // GPUs is the footprint's, in thousandths.
 func (p *Pod) GPUs(resources config.GPUResources) int64 {
-	return p.Footprint().GPUs(resources, p.nodeLabels)
+	return p.Footprint().GPUs(resources, p.node.Labels)
 }

@@ -162,12 +162,19 @@ func (d *Devices) link(pod *Pod) {
 		}
 		claim.users = slices.DeleteFunc(claim.users, func(user *Pod) bool { return user == pod })
 		d.update(claim)
+		d.ledger.followClaims(pod)
 	}
 }
 
 // update brings a claim's charge up to date, and forgets a claim of which nothing is left.
 func (d *Devices) update(claim *Claim) {
+	hadPrice := len(claim.amounts) > 0
 	claim.amounts = d.amountsOf(claim)
+	if hadPrice || len(claim.amounts) > 0 {
+		for _, user := range claim.users {
+			d.ledger.followClaims(user)
+		}
+	}
 	claim.charge = d.ledger.changes.replace(d.ledger.Quotas, claim.charge, chargeOf(claim))
 	if claim.stored == nil || len(claim.users) > 0 {
 		delete(d.unused, claim)
@@ -286,7 +293,7 @@ func (d *Devices) settle() {
 	}
 	for node := range changes.Nodes {
 		if entry := l.nodes[node]; entry != nil && entry.exists {
-			entry.countCapacity(l.Quotas, d.CapacityOf(node))
+			l.countCapacity(entry, d.CapacityOf(node))
 		}
 	}
 }

@@ -7,16 +7,17 @@ import (
 	"muster.dev/muster/pkg/policy/gang"
 )
 
-// History is what outlasts pods: each gang's run, and evicted pods' places in line.
+// History is what outlasts pods: each gang's run, evicted pods' places in line, and what paused queues have lost.
 type History struct {
 	ledger    *Ledger
 	runs      map[gang.Key]*gang.Run
 	jobs      map[types.NamespacedName]*gang.Job
 	vacancies vacancies
+	losses    *losses
 }
 
 func newHistory(l *Ledger) *History {
-	return &History{ledger: l, runs: map[gang.Key]*gang.Run{}, jobs: map[types.NamespacedName]*gang.Job{}, vacancies: vacancies{}}
+	return &History{ledger: l, runs: map[gang.Key]*gang.Run{}, jobs: map[types.NamespacedName]*gang.Job{}, vacancies: vacancies{}, losses: newLosses(l)}
 }
 
 // runOf returns nil for a lone pod.
@@ -53,6 +54,7 @@ func (h *History) noteJob(of, now *gang.Job) {
 // Sweep forgets what has been of no use for gang.KeptSweeps calls. Call it at even intervals.
 func (h *History) Sweep() {
 	h.vacancies.sweep(h.ledger.pods)
+	h.losses.sweep()
 	for key, run := range h.runs {
 		if workload := h.ledger.workloads[key]; workload != nil {
 			run.Sweep(members(workload.Pods))

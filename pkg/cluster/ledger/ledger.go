@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/quota"
 )
@@ -23,6 +22,8 @@ type Ledger struct {
 	Devices         *Devices
 	History         *History
 	PriorityClasses *PriorityClasses
+	GPUTime         *GPUTime
+	Warnings        *Warnings
 	// MembershipOf finds a pod's gang. Replace it only before the first pod is added.
 	MembershipOf func(*v1.Pod) gang.Membership
 
@@ -43,17 +44,6 @@ type Ledger struct {
 	changes   Changes
 }
 
-// nodeIndex has the nodes that exist or still have pods.
-type nodeIndex map[string]*nodeEntry
-
-type nodeEntry struct {
-	exists bool
-	labels map[string]string
-	// capacity is allocatable, and the DRA devices that have a name to be charged under.
-	allocatable, capacity amount.Amounts
-	pods                  sets.Set[*Pod]
-}
-
 // Changes is what happened between two calls of Settle.
 type Changes struct {
 	// Workloads have new tallies. Those with no pods left are gone.
@@ -64,7 +54,11 @@ type Changes struct {
 	Rules bool
 	// Charged and Refunded mean that some queue's use rose or fell.
 	Charged, Refunded bool
-	Devices           DeviceChanges
+	// Nodes means that some node came, went, or changed its labels or its size.
+	Nodes bool
+	// Lost means that a paused queue has lost a pod, which may be replaced.
+	Lost    bool
+	Devices DeviceChanges
 }
 
 func newChanges() Changes {
@@ -89,6 +83,7 @@ func New() *Ledger {
 	}
 	l.Devices = newDevices(l)
 	l.History = newHistory(l)
+	l.GPUTime, l.Warnings = newGPUTime(l), newWarnings(l)
 	l.PriorityClasses = &PriorityClasses{ledger: l, allowed: sets.New[string](), classes: map[string]priorityClass{}}
 	return l
 }
@@ -99,7 +94,7 @@ func (l *Ledger) Settle() Changes {
 	l.Devices.settle()
 	if l.changes.Rules {
 		for _, pod := range l.pods {
-			if pod.Node != "" && !pod.recorded {
+			if pod.Node != "" && (!pod.recorded || l.hasNewUsers(pod)) {
 				l.unsettled.Insert(pod)
 			}
 		}
@@ -118,10 +113,15 @@ func (l *Ledger) Settle() Changes {
 	return changes
 }
 
+// hasNewUsers reports whether the pod's queue now tells its users apart by something that the pod's charge lacks.
+func (l *Ledger) hasNewUsers(pod *Pod) bool {
+	return l.Quotas.Queue(pod.named).UserOf(pod.Object.Namespace, pod.Object.Labels, pod.user) != pod.user
+}
+
 // Settled reports whether Settle has nothing to apply or to return.
 func (l *Ledger) Settled() bool {
 	c := &l.changes
-	return l.Quotas.Settled() && l.unsettled.Len() == 0 && c.Workloads.Len() == 0 && c.Groups.Len() == 0 && !c.Rules && !c.Charged && !c.Refunded &&
+	return l.Quotas.Settled() && l.unsettled.Len() == 0 && c.Workloads.Len() == 0 && c.Groups.Len() == 0 && !c.Rules && !c.Charged && !c.Refunded && !c.Nodes && !c.Lost &&
 		l.Devices.Settled() && !c.Devices.Freed && !c.Devices.CameOrWent
 }
 
@@ -134,22 +134,6 @@ func (l *Ledger) Workloads() iter.Seq[*Workload] { return maps.Values(l.workload
 // Leaving yields the pods that still have a node but are on their way out.
 func (l *Ledger) Leaving() iter.Seq[*Pod] { return maps.Keys(l.leaving) }
 
-// Stranded yields the placed pods whose nodes are gone.
-func (l *Ledger) Stranded() iter.Seq[*Pod] {
-	return func(yield func(*Pod) bool) {
-		for _, node := range l.nodes {
-			if node.exists {
-				continue
-			}
-			for pod := range node.pods {
-				if pod.Stage == gang.Placed && !yield(pod) {
-					return
-				}
-			}
-		}
-	}
-}
-
 // LowestPriority is that of the pods that have a node. It is false if none has.
 func (l *Ledger) LowestPriority() (lowest int32, found bool) {
 	for priority := range l.priorities {
@@ -158,50 +142,6 @@ func (l *Ledger) LowestPriority() (lowest int32, found bool) {
 		}
 	}
 	return lowest, found
-}
-
-// SetNode notes a node's labels, which decide flavors, and its size.
-func (l *Ledger) SetNode(node *v1.Node) {
-	entry := l.nodes.entry(node.Name)
-	if !maps.Equal(entry.labels, node.Labels) {
-		maps.Copy(l.unsettled, entry.pods)
-	}
-	if allocatable := amount.FromList(node.Status.Allocatable); !entry.exists || !maps.Equal(entry.allocatable, allocatable) {
-		entry.allocatable = allocatable
-		entry.countCapacity(l.Quotas, l.Devices.CapacityOf(node.Name))
-	}
-	entry.exists, entry.labels = true, node.Labels
-}
-
-func (e *nodeEntry) countCapacity(quotas *quota.Tree, devices amount.Amounts) {
-	quotas.AddCapacity(e.capacity, -1)
-	e.capacity = e.allocatable
-	if len(devices) > 0 {
-		e.capacity = maps.Clone(e.allocatable)
-		e.capacity.RaiseTo(devices)
-	}
-	quotas.AddCapacity(e.capacity, 1)
-}
-
-// DeleteNode forgets a node. Its pods stay charged until they are deleted.
-func (l *Ledger) DeleteNode(name string) {
-	entry := l.nodes.entry(name)
-	l.Quotas.AddCapacity(entry.capacity, -1)
-	entry.exists, entry.allocatable, entry.capacity = false, nil, nil
-	l.nodes.prune(name)
-}
-
-func (n nodeIndex) entry(name string) *nodeEntry {
-	if n[name] == nil {
-		n[name] = &nodeEntry{pods: sets.New[*Pod]()}
-	}
-	return n[name]
-}
-
-func (n nodeIndex) prune(name string) {
-	if entry := n[name]; !entry.exists && entry.pods.Len() == 0 {
-		delete(n, name)
-	}
 }
 
 // SetNamespace notes a namespace's labels.

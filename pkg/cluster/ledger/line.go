@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/order"
+	"muster.dev/muster/pkg/policy/quota"
 )
 
 // Startable returns those of the waiting members that the next plan may place, the highest priority first.
@@ -28,6 +31,29 @@ func (w *Workload) SortKeyOf(startable []*Pod) order.SortKey {
 		age = w.Age()
 	}
 	return order.SortKey{Priority: startable[len(startable)-1].Priority(), Created: age.Created, Serial: age.Serial}
+}
+
+// FirstIn is the workload's place, from 1, among those that a queue or one above it puts first, or 0.
+// A name may be the gang's, a waiting pod's, or its controller's.
+func (w *Workload) FirstIn(queue *quota.Queue, waiting []*Pod) (first int) {
+	for _, level := range queue.Path() {
+		if len(level.First) == 0 {
+			continue
+		}
+		note := func(name string) {
+			if place := level.First[w.Key.Namespace+"/"+name]; place > 0 {
+				first = min(place, cmp.Or(first, place))
+			}
+		}
+		note(w.Key.Name)
+		for _, pod := range waiting {
+			note(pod.Object.Name)
+			if owner := metav1.GetControllerOfNoCopy(pod.Object); owner != nil {
+				note(owner.Name)
+			}
+		}
+	}
+	return first
 }
 
 // LeastAsk is the least that one start of these members is charged, in each resource. charges matches them.

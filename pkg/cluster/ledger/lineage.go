@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"muster.dev/muster/pkg/policy/quota"
 )
 
 // Class is what a pod shares with the replacement that its controller would make.
@@ -22,8 +24,8 @@ func ClassOf(pod *Pod, queue string) Class {
 // in it, so a reclaimer is safe from the classes that lost its room before.
 type Lineage struct {
 	Displaced sets.Set[Class]
-	// ReclaimLevels is how many levels of its queue's path were within their guarantees when it reclaimed, or 0 if it did not.
-	ReclaimLevels int
+	// ReclaimLevels are those of its queue's path on whose guarantees it reclaimed. It is empty if it did not.
+	ReclaimLevels quota.Levels
 }
 
 // Inherit adds a victim's class and lineage, which may be nil.

@@ -34,11 +34,18 @@ type Pod struct {
 	// named is the queue that the pod was first seen in on its node. recorded means that muster bound it there.
 	named    string
 	recorded bool
+	user     quota.User
 	charge   *quota.Charge
 	claims   []*Claim
-	// price is Requests as a queue is charged them, and nodeLabels are its node's. Both are nil without a node.
-	price      amount.Amounts
-	nodeLabels map[string]string
+	// price is Requests as a queue is charged them, and is nil without a node.
+	price amount.Amounts
+	node  quota.Node
+	// grown means that it may have been resized upwards on its node.
+	grown bool
+	// metered is what GPUTime counts for it.
+	metered metered
+	// lost means that its end has been noted, and replacement that it stands in for a pod that a paused queue has lost.
+	lost, replacement bool
 	// inherited is nil unless the pod replaces one that muster evicted.
 	inherited *Age
 
@@ -97,6 +104,10 @@ func (l *Ledger) SetPod(object *v1.Pod) *Pod {
 	old := pod.Object
 	pod.Object = object
 	if requests := amount.OfPod(object); !maps.Equal(requests, pod.Requests) || old == nil || differs(old, object) {
+		pod.grown = pod.grown || grew(pod, old, requests)
+		if object.DeletionTimestamp != nil {
+			l.History.losses.note(pod)
+		}
 		pod.Requests = requests
 		pod.Revision++
 		l.file(pod)
@@ -112,6 +123,14 @@ func (l *Ledger) SetPod(object *v1.Pod) *Pod {
 		l.noteGroup(pod)
 	}
 	return pod
+}
+
+// grew goes by the generation for a pod that is first seen on its node, since its first size is unknown.
+func grew(pod *Pod, old *v1.Pod, requests amount.Amounts) bool {
+	if old == nil {
+		return pod.Object.Spec.NodeName != "" && pod.Object.Generation > 1
+	}
+	return pod.Node != "" && (requests[v1.ResourceCPU] > pod.Requests[v1.ResourceCPU] || requests[v1.ResourceMemory] > pod.Requests[v1.ResourceMemory])
 }
 
 func (l *Ledger) newPod(object *v1.Pod) *Pod {
@@ -149,6 +168,7 @@ func (l *Ledger) DeletePod(uid types.UID) {
 	switch pod := l.pods[uid]; {
 	case pod == nil:
 	case !pod.finished || pod.deleted:
+		l.History.losses.noteExit(pod)
 		l.forget(pod)
 	default:
 		l.move(pod, "")
@@ -160,6 +180,9 @@ func (l *Ledger) DeletePod(uid types.UID) {
 // One that has a node counts as leaving it until DeletePod, when the scheduler's cache drops it too.
 func (l *Ledger) SetFinished(object *v1.Pod) {
 	pod := l.pods[object.UID]
+	if object.Status.Phase == v1.PodFailed {
+		l.History.losses.noteFailure(object.UID)
+	}
 	if pod == nil {
 		if gang.Of(object).Key.Source == gang.Lone {
 			return
@@ -203,9 +226,9 @@ func (l *Ledger) forget(pod *Pod) {
 	pod.Stage = gang.Finished
 }
 
-// Assume charges a waiting pod to a queue, or none, as if it were bound to the node.
-func (l *Ledger) Assume(pod *Pod, node, queue string) {
-	pod.named, pod.recorded = queue, queue != ""
+// Assume charges a waiting pod as it was admitted, as if it were bound to the node.
+func (l *Ledger) Assume(pod *Pod, node string, admission Admission) {
+	pod.named, pod.user, pod.recorded = admission.Queue, admission.User, admission.Queue != ""
 	l.move(pod, node)
 	l.restage(pod)
 	l.recharge(pod)
@@ -214,7 +237,7 @@ func (l *Ledger) Assume(pod *Pod, node, queue string) {
 // Unassume takes back an Assume whose binding failed. It leaves a bound pod alone.
 func (l *Ledger) Unassume(pod *Pod) {
 	if !pod.Bound && l.pods[pod.Object.UID] == pod {
-		pod.named, pod.recorded = "", false
+		pod.named, pod.user, pod.recorded = "", quota.User{}, false
 		l.Devices.Unreserve(pod.Object.UID)
 		l.move(pod, "")
 		l.restage(pod)

@@ -24,7 +24,7 @@ type Pricing struct {
 func (p *Pricing) followQueues(quotas *quota.Tree) bool {
 	limited := sets.New[string]()
 	for queue := range quotas.Queues() {
-		for _, name := range slices.AppendSeq(queue.QuotaNames(), maps.Keys(queue.Uncountable)) {
+		for _, name := range slices.AppendSeq(queue.LimitedNames(), maps.Keys(queue.Uncountable)) {
 			if _, implicit := dra.ClassOfImplicit(name); implicit || strings.HasPrefix(string(name), quota.DeviceClassPrefix) {
 				limited.Insert(string(name))
 			}
@@ -123,7 +123,7 @@ func chargeOf(claim *Claim) *quota.Charge {
 		return nil
 	}
 	own := claim.users[payer].charge
-	return &quota.Charge{Queue: own.Queue, NodeLabels: own.NodeLabels, Amounts: claim.amounts}
+	return &quota.Charge{Queue: own.Queue, User: own.User, NodeLabels: own.NodeLabels, Amounts: claim.amounts}
 }
 
 // PriceOfRequests is the requests, with those for a class by its implicit name under the class's resource. Do not change the result.

@@ -31,7 +31,7 @@ func newLife(t *rapid.T, l *Ledger, name string) *life {
 	ended.Status.Phase = v1.PodSucceeded
 	tryBinding := func() {
 		if pod := l.Pod(waiting.UID); pod != nil && pod.Stage == gang.Waiting {
-			l.Assume(pod, "n0", "a")
+			l.Assume(pod, "n0", Admission{Queue: "a"})
 			l.Unassume(pod)
 		}
 	}

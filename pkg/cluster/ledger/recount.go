@@ -34,3 +34,10 @@ func (l *Ledger) Recount(held []*quota.Charge) (repairs int) {
 	l.changes.Rules = l.changes.Rules || repairs > 0
 	return repairs
 }
+
+// Sweep forgets what is no longer of use. Call it at even intervals.
+func (l *Ledger) Sweep() {
+	l.History.Sweep()
+	l.Devices.Sweep()
+	l.Quotas.Sweep()
+}

@@ -43,9 +43,12 @@ func New(ctx context.Context, raw runtime.Object, _ fwk.Handle) (fwk.Plugin, err
 
 func (p *plugin) Name() string { return config.QueueCapacity }
 
-// UseLedger tells the ledger what to charge for each configured device class.
+// UseLedger tells the ledger what to charge for each configured device class, and how fast the past fades.
 func (p *plugin) UseLedger(shared *ledger.Ledger) error {
 	p.ledger = shared
+	if err := shared.Quotas.Meters.SetHalfLife(p.args.UsageHalfLife.Duration); err != nil {
+		return err
+	}
 	for class, resource := range p.args.DeviceClasses {
 		if err := shared.Devices.ChargeClassAs(class, resource); err != nil {
 			return err

@@ -1,8 +1,6 @@
 package queuecapacity
 
 import (
-	"slices"
-
 	v1 "k8s.io/api/core/v1"
 
 	"muster.dev/muster/pkg/cluster/ledger"
@@ -10,8 +8,10 @@ import (
 	"muster.dev/muster/pkg/policy/quota"
 )
 
-// Owed reports whether the queue is guaranteed something that the work asks for, and stays within all its guarantees.
-func (p *plugin) Owed(w *hooks.QueuedWorkload) bool { return w.Queue.Entitled(w.SortKey.Ask) }
+// Owed goes by the guarantee just below the two queues' common ancestor.
+func (p *plugin) Owed(w *hooks.QueuedWorkload, against *quota.Queue) bool {
+	return w.Queue.EntitledAgainst(against, w.SortKey.Ask)
+}
 
 // NewReclaim is cheap, because most searches end before they consider a victim.
 func (p *plugin) NewReclaim(preemptor *hooks.QueuedWorkload) hooks.Reclaim {
@@ -25,11 +25,8 @@ type reclaim struct {
 	tracker *quota.ReclaimTracker
 }
 
-// Possible reports whether the preemptor's queue is guaranteed anything.
-func (r *reclaim) Possible() bool {
-	return len(r.queue.Guaranteed) > 0 ||
-		slices.ContainsFunc(r.queue.Flavors, func(flavor quota.Flavor) bool { return len(flavor.Guaranteed) > 0 })
-}
+// Possible reports whether the preemptor's queue, or one above it, is guaranteed anything.
+func (r *reclaim) Possible() bool { return r.queue.Guarantees() }
 
 func (r *reclaim) Consider(charge *quota.Charge, lacks []v1.ResourceName) hooks.ReclaimVictim {
 	if r.tracker == nil {
@@ -49,8 +46,11 @@ func (r *reclaim) startTracking() {
 }
 
 // Headroom makes a guarantee bind like a limit, on the levels that reclaim.
-func (r *reclaim) Headroom(account *quota.Account, name v1.ResourceName, levels int) int64 {
-	return account.Headroom(name, slices.Contains(r.queue.Path()[:levels], account.Queue))
+func (r *reclaim) Headroom(account *quota.Account, name v1.ResourceName, levels quota.Levels, covered int64) int64 {
+	if levels.Binds(r.queue, account) {
+		return account.HeadroomWithin(name, covered)
+	}
+	return account.Headroom(name)
 }
 
 type reclaimVictim struct {
@@ -58,7 +58,7 @@ type reclaimVictim struct {
 	quota   quota.VictimQuota
 }
 
-func (v *reclaimVictim) Levels() int          { return v.quota.ReclaimLevels }
+func (v *reclaimVictim) Level() quota.Levels  { return v.quota.ReclaimLevel }
 func (v *reclaimVictim) Reclaimable() bool    { return v.tracker.Reclaimable(&v.quota) }
 func (v *reclaimVictim) Move(direction int64) { v.tracker.Take(&v.quota, direction) }
 func (v *reclaimVictim) KeepsGuarantee() bool { return v.tracker.KeepsGuarantee(&v.quota) }

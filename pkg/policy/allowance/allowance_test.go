@@ -52,7 +52,7 @@ type want struct {
 
 func fill(book *Book[int], wants []want) (demands []*Demand[int]) {
 	for i, w := range wants {
-		d := &Demand[int]{Owner: i, Key: order.SortKey{Queue: w.queue, Priority: w.priority, Created: time.Unix(int64(i), 0), Serial: uint64(i + 1), Ask: amount.Amounts{}}}
+		d := &Demand[int]{Owner: i, Key: order.SortKey{Lane: quota.Lane{Queue: w.queue}, Priority: w.priority, Created: time.Unix(int64(i), 0), Serial: uint64(i + 1), Ask: amount.Amounts{}}}
 		for _, count := range w.members {
 			d.Asks = append(d.Asks, Ask{Amounts: gpus(count), Nodes: w.nodes})
 			d.Key.Ask.Add(gpus(count), 1)

@@ -18,6 +18,7 @@ type Demand[T comparable] struct {
 	Owner T
 	// Key names a queue that exists. Its Ask is at least the sum of the Asks.
 	Key  order.SortKey
+	User quota.User
 	Asks []Ask
 	// After, if not nil, is an earlier demand in the same queue, without which this one cannot start.
 	After *Demand[T]
@@ -67,12 +68,12 @@ func (b *Book[T]) Share(tree *quota.Tree, lifted []*quota.Charge) (changed []*De
 	return changed
 }
 
-// lanes returns each queue's demands.
-func (b *Book[T]) lanes() map[string][]*Demand[T] {
-	lanes := map[string][]*Demand[T]{}
+// lanes returns each lane's demands.
+func (b *Book[T]) lanes() map[quota.Lane][]*Demand[T] {
+	lanes := map[quota.Lane][]*Demand[T]{}
 	for _, demand := range b.sorted {
 		demand.granting = false
-		lanes[demand.Key.Queue] = append(lanes[demand.Key.Queue], demand)
+		lanes[demand.Key.Lane] = append(lanes[demand.Key.Lane], demand)
 	}
 	return lanes
 }

@@ -23,9 +23,9 @@ type round[T comparable] struct {
 }
 
 // takeTurns grants what fits, in the order that the scheduler would start it. Each grant moves its queue's share.
-func (r round[T]) takeTurns(lanes map[string][]*Demand[T]) {
+func (r round[T]) takeTurns(lanes map[quota.Lane][]*Demand[T]) {
 	line := order.New[*Demand[T]](r.trial)
-	enterNext := func(queue string) {
+	enterNext := func(queue quota.Lane) {
 		lane := lanes[queue]
 		// Room only shrinks, so what does not fit now needs no turn.
 		for len(lane) > 0 && !r.fits(lane[0]) {
@@ -43,18 +43,18 @@ func (r round[T]) takeTurns(lanes map[string][]*Demand[T]) {
 	for demand, ok := line.Next(); ok; demand, ok = line.Next() {
 		demand.granting = r.charge(demand) == nil
 		line.Leave(demand)
-		enterNext(demand.Key.Queue)
+		enterNext(demand.Key.Lane)
 	}
 }
 
 // fits leaves the flavors for charge to check.
 func (r round[T]) fits(demand *Demand[T]) bool {
-	return (demand.After == nil || demand.After.granting) && r.trial.Queue(demand.Key.Queue).Short(demand.Key.Ask) == nil
+	return (demand.After == nil || demand.After.granting) && r.trial.Queue(demand.Key.Queue).For(demand.User).Short(demand.Key.Ask) == nil
 }
 
 // charge adds all of a demand to the trial, or none of it and returns the limits in the way.
 func (r round[T]) charge(demand *Demand[T]) []quota.Shortfall {
-	queue := r.trial.Queue(demand.Key.Queue)
+	queue := r.trial.Queue(demand.Key.Queue).For(demand.User)
 	if short := queue.Short(demand.Key.Ask); short != nil {
 		return []quota.Shortfall{*short}
 	}
@@ -62,7 +62,7 @@ func (r round[T]) charge(demand *Demand[T]) []quota.Shortfall {
 	for i, ask := range demand.Asks {
 		labels, full := openNode(queue, ask)
 		if full == nil {
-			charges[i] = quota.Charge{Queue: queue.Name, NodeLabels: labels, Amounts: ask.Amounts}
+			charges[i] = quota.Charge{Queue: queue.Name, User: queue.User, NodeLabels: labels, Amounts: ask.Amounts}
 			r.trial.Add(&charges[i])
 			continue
 		}
@@ -108,7 +108,7 @@ func (r round[T]) answer(demand *Demand[T]) bool {
 		shortfalls = demand.After.Shortfalls
 	default:
 		// The planner names this limit when it next looks, and the pods are not to be written again then.
-		if short := r.before.Queue(demand.Key.Queue).Short(demand.Key.Ask); short != nil {
+		if short := r.before.Queue(demand.Key.Queue).For(demand.User).Short(demand.Key.Ask); short != nil {
 			limits = []quota.Shortfall{*short}
 		} else {
 			limits = r.charge(demand)
@@ -130,17 +130,16 @@ func (r round[T]) record(limits []quota.Shortfall) []diagnosis.Shortfall {
 	shortfalls := diagnosis.ShortfallsOf(limits)
 	for i := range shortfalls {
 		short := &shortfalls[i]
-		used := r.before.Queue(short.Queue).Account(short.Flavor).Used[short.Resource]
+		used := r.before.Account(short.Account()).Used[short.Resource]
 		short.Used, short.Earmarked = used, short.Used-used
 	}
 	return shortfalls
 }
 
 func names(short diagnosis.Shortfall, limit quota.Shortfall) bool {
-	account := limit.Account
-	return sameLimit(short, diagnosis.Shortfall{Queue: account.Queue.Name, Flavor: account.Flavor, Resource: limit.Resource, Limit: account.Limit[limit.Resource]})
+	return short.Account() == limit.Account.ID() && short.Resource == limit.Resource && short.Limit == limit.Account.Limit[limit.Resource]
 }
 
 func sameLimit(a, b diagnosis.Shortfall) bool {
-	return a.Queue == b.Queue && a.Flavor == b.Flavor && a.Resource == b.Resource && a.Limit == b.Limit
+	return a.Account() == b.Account() && a.Resource == b.Resource && a.Limit == b.Limit
 }

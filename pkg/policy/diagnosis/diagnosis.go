@@ -25,6 +25,8 @@ const (
 	GroupPending Cause = "GroupPending"
 	// QueueRefuses means that the work may not use its queue, as Detail says.
 	QueueRefuses Cause = "QueueRefuses"
+	// QueuePaused means that the work's queue, or one above it, starts nothing new, as Detail says.
+	QueuePaused Cause = "QueuePaused"
 	// QueueLimit means that more nodes would not help, because of the Shortfalls.
 	QueueLimit Cause = "QueueLimit"
 	// StrictOrder means that other work is first in a StrictFIFO queue.
@@ -79,6 +81,7 @@ type Shortfall shortfallIn[int64]
 type shortfallIn[Number int64 | float64] struct {
 	Queue    string          `json:"queue"`
 	Flavor   string          `json:"flavor,omitempty"`
+	User     string          `json:"user,omitempty"`
 	Resource v1.ResourceName `json:"resource"`
 	Asked    Number          `json:"asked"`
 	// Used includes Held.
@@ -130,7 +133,7 @@ func (d *Diagnosis) Reason() string {
 		return ""
 	case MembersMissing, InvalidGang, GroupPending, PlanningTimedOut:
 		return v1alpha1.ReasonWaitingForGang
-	case QueueRefuses, QueueLimit, StrictOrder:
+	case QueueRefuses, QueuePaused, QueueLimit, StrictOrder:
 		return v1alpha1.ReasonWaitingForQueue
 	case SchedulerError:
 		return v1.PodReasonSchedulerError
@@ -144,11 +147,11 @@ func ShortfallsOf(limits []quota.Shortfall) []Shortfall {
 	var shortfalls []Shortfall
 	for _, short := range slices.Backward(limits) {
 		account, name := short.Account, short.Resource
-		shortfalls = append(shortfalls, Shortfall{Queue: account.Queue.Name, Flavor: account.Flavor, Resource: name,
+		shortfalls = append(shortfalls, Shortfall{Queue: account.Queue.Name, Flavor: account.Flavor, User: account.User, Resource: name,
 			Asked: short.Asked, Used: account.Used[name], Held: account.Held[name], Limit: account.Limit[name]})
 	}
 	order := func(a, b Shortfall) int {
-		return cmp.Or(cmp.Compare(a.Account(), b.Account()), cmp.Compare(a.Resource, b.Resource))
+		return cmp.Or(cmp.Compare(a.Account().String(), b.Account().String()), cmp.Compare(a.Resource, b.Resource))
 	}
 	slices.SortStableFunc(shortfalls, order)
 	return slices.CompactFunc(shortfalls, func(a, b Shortfall) bool { return order(a, b) == 0 })

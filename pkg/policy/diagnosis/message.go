@@ -115,8 +115,10 @@ func (d *Diagnosis) quotaText() string {
 	return strings.Join(texts, "; ")
 }
 
-// Account reads like `queue "vision"` or `flavor "h100" of queue "vision"`.
-func (s Shortfall) Account() string { return quota.AccountName(s.Queue, s.Flavor) }
+// Account names the account that has the limit.
+func (s Shortfall) Account() quota.AccountID {
+	return quota.AccountID{Queue: s.Queue, Flavor: s.Flavor, User: s.User}
+}
 
 func (s Shortfall) String() string {
 	format := func(value int64) string { return amount.Format(s.Resource, value) }

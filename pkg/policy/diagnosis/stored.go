@@ -155,6 +155,6 @@ func storedUnit(name v1.ResourceName) float64 {
 }
 
 func converted[From, To int64 | float64](s shortfallIn[From], convert func(From) To) shortfallIn[To] {
-	return shortfallIn[To]{Queue: s.Queue, Flavor: s.Flavor, Resource: s.Resource,
+	return shortfallIn[To]{Queue: s.Queue, Flavor: s.Flavor, User: s.User, Resource: s.Resource,
 		Asked: convert(s.Asked), Used: convert(s.Used), Held: convert(s.Held), Earmarked: convert(s.Earmarked), Limit: convert(s.Limit)}
 }

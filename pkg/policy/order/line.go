@@ -3,6 +3,7 @@ package order
 
 import (
 	"cmp"
+	"math"
 	"time"
 
 	"muster.dev/muster/pkg/policy/amount"
@@ -24,11 +25,13 @@ const (
 
 // SortKey is all that decides an item's place.
 type SortKey struct {
-	Queue    string
+	quota.Lane
 	Priority int32
 	Standing Standing
-	Created  time.Time
-	Serial   uint64
+	// First is the item's place, from 1, among those that an administrator has put first, or 0.
+	First   int
+	Created time.Time
+	Serial  uint64
 	// Ask is what the item would be charged.
 	Ask amount.Amounts
 	// Optional items never block a strict queue.
@@ -38,26 +41,35 @@ type SortKey struct {
 }
 
 func (t *SortKey) compareRank(other *SortKey) int {
-	return cmp.Or(cmp.Compare(other.Priority, t.Priority), cmp.Compare(other.Standing, t.Standing))
+	return cmp.Or(cmp.Compare(other.Priority, t.Priority), cmp.Compare(other.Standing/Started, t.Standing/Started),
+		t.CompareFirst(other), cmp.Compare(other.Standing, t.Standing))
+}
+
+// CompareFirst is negative if an administrator has put the item before the other.
+func (t *SortKey) CompareFirst(other *SortKey) int {
+	return cmp.Compare(cmp.Or(t.First, math.MaxInt), cmp.Or(other.First, math.MaxInt))
 }
 
 func (t *SortKey) compareAge(other *SortKey) int {
 	return cmp.Or(t.Created.Compare(other.Created), cmp.Compare(t.Serial, other.Serial))
 }
 
-// Before is the order inside one queue: priority, standing, then age.
-func (t *SortKey) Before(other *SortKey) bool {
+// Before is the order inside one lane: priority, started gangs, what is put first, held room, then age.
+func (t *SortKey) Before(other *SortKey) bool { return t.Compare(other) < 0 }
+
+// Compare is negative if Before.
+func (t *SortKey) Compare(other *SortKey) int {
 	if order := t.compareRank(other); order != 0 {
-		return order < 0
+		return order
 	}
-	return t.compareAge(other) < 0
+	return t.compareAge(other)
 }
 
 // Line has the items that wait, of which some are ready for a turn. A turn
 // costs the depth of the queue tree, times the logarithm of what waits.
 type Line[T comparable] struct {
 	entries    map[T]*entry[T]
-	lanes      map[string]*lane[T]
+	lanes      map[quota.Lane]*lane[T]
 	tournament tournament[T]
 }
 
@@ -67,7 +79,7 @@ type entry[T comparable] struct {
 	readyIndex, allIndex int
 }
 
-// lane is one queue's items.
+// lane has the items of one queue, or of one of its users.
 type lane[T comparable] struct {
 	ready, all minheap.Heap[*entry[T]]
 	size       int
@@ -82,19 +94,19 @@ func (l *lane[T]) head() *entry[T] {
 
 // New returns an empty line.
 func New[T comparable](quotas *quota.Tree) *Line[T] {
-	return &Line[T]{entries: map[T]*entry[T]{}, lanes: map[string]*lane[T]{}, tournament: newTournament[T](quotas)}
+	return &Line[T]{entries: map[T]*entry[T]{}, lanes: map[quota.Lane]*lane[T]{}, tournament: newTournament[T](quotas)}
 }
 
 // Enter adds an item that is not ready, or gives one a new key.
 func (l *Line[T]) Enter(item T, key SortKey) {
 	l.Leave(item)
-	own := l.lanes[key.Queue]
+	own := l.lanes[key.Lane]
 	if own == nil {
 		own = &lane[T]{}
 		before := func(a, b *entry[T]) bool { return a.Before(&b.SortKey) }
 		own.ready.Less, own.ready.Moved = before, func(e *entry[T], index int) { e.readyIndex = index }
 		own.all.Less, own.all.Moved = before, func(e *entry[T], index int) { e.allIndex = index }
-		l.lanes[key.Queue] = own
+		l.lanes[key.Lane] = own
 	}
 	e := &entry[T]{SortKey: key, item: item, readyIndex: -1, allIndex: -1}
 	l.entries[item] = e
@@ -111,29 +123,42 @@ func (l *Line[T]) Leave(item T) {
 		return
 	}
 	delete(l.entries, item)
-	own := l.lanes[e.Queue]
+	own := l.lanes[e.Lane]
 	l.unready(e)
 	if e.allIndex >= 0 {
 		own.all.Remove(e.allIndex)
 	}
 	own.size--
 	if own.size == 0 {
-		delete(l.lanes, e.Queue)
+		delete(l.lanes, e.Lane)
 	}
 }
 
 // Ready gives an item that is in line a turn.
 func (l *Line[T]) Ready(item T) {
 	if e := l.entries[item]; e != nil && e.readyIndex < 0 {
-		l.lanes[e.Queue].ready.Push(e)
-		l.tournament.enter(e.Queue, l.lanes[e.Queue].head())
+		if !e.Optional && e.allIndex < 0 {
+			l.lanes[e.Lane].all.Push(e)
+		}
+		l.lanes[e.Lane].ready.Push(e)
+		l.tournament.enter(e.Lane, l.lanes[e.Lane].head())
 	}
 }
 
 func (l *Line[T]) unready(e *entry[T]) {
-	if own := l.lanes[e.Queue]; e.readyIndex >= 0 {
+	if own := l.lanes[e.Lane]; e.readyIndex >= 0 {
 		own.ready.Remove(e.readyIndex)
-		l.tournament.enter(e.Queue, own.head())
+		l.tournament.enter(e.Lane, own.head())
+	}
+}
+
+// Take is Next for a ready item that goes out of turn.
+func (l *Line[T]) Take(item T) { l.unready(l.entries[item]) }
+
+// StandAside keeps an item from being the First of its lane until it is next ready.
+func (l *Line[T]) StandAside(item T) {
+	if e := l.entries[item]; e.allIndex >= 0 {
+		l.lanes[e.Lane].all.Remove(e.allIndex)
 	}
 }
 
@@ -150,9 +175,9 @@ func (l *Line[T]) Next() (item T, ok bool) {
 // HasReady reports whether Next has an item.
 func (l *Line[T]) HasReady() bool { return len(l.tournament.heads) > 0 }
 
-// First returns the first in a queue's line, ready or not.
+// First returns the first in a strict queue's line, ready or not.
 func (l *Line[T]) First(queue string) (item T, ok bool) {
-	if own := l.lanes[queue]; own != nil && own.all.Len() > 0 {
+	if own := l.lanes[quota.Lane{Queue: queue}]; own != nil && own.all.Len() > 0 {
 		return own.all.Top().item, true
 	}
 	return item, false

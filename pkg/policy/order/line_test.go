@@ -41,7 +41,7 @@ func TestWhichQueueGoesFirst(t *testing.T) {
 		tree.Settle()
 		line := New[string](tree)
 		for serial, queue := range []string{"second", "first"} {
-			line.Enter(queue, SortKey{Queue: queue, Serial: uint64(serial), Ask: amount.Amounts{with.GPU: 1}})
+			line.Enter(queue, SortKey{Lane: quota.Lane{Queue: queue}, Serial: uint64(serial), Ask: amount.Amounts{with.GPU: 1}})
 			line.Ready(queue)
 		}
 		next, _ := line.Next()
@@ -60,8 +60,8 @@ func TestOrderOfTurns(t *testing.T) {
 	tree.Settle()
 	// From first to last, and each is younger than the next.
 	keys := []SortKey{
-		{Queue: "busy", Priority: 1}, {Queue: "busy", Standing: Started}, {Standing: Holding},
-		{Queue: "owed"}, {Queue: "idle"}, {Queue: "busy"},
+		{Lane: quota.Lane{Queue: "busy"}, Priority: 1}, {Lane: quota.Lane{Queue: "busy"}, Standing: Started}, {Standing: Holding},
+		{Lane: quota.Lane{Queue: "owed"}}, {Lane: quota.Lane{Queue: "idle"}}, {Lane: quota.Lane{Queue: "busy"}},
 	}
 	l := New[int](tree)
 	for i, key := range keys {
@@ -93,7 +93,7 @@ func TestLineAgreesWithASortedList(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"enter": func(t *rapid.T) {
 				i := item.Draw(t, "item")
-				keys[i], ready[i] = SortKey{Queue: rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "queue"),
+				keys[i], ready[i] = SortKey{Lane: quota.Lane{Queue: rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "queue")},
 					Priority: rapid.Int32Range(0, 2).Draw(t, "priority"), Serial: uint64(i), Optional: rapid.Bool().Draw(t, "optional")}, false
 				l.Enter(i, keys[i])
 			},

@@ -2,46 +2,48 @@ package order
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 
 	"muster.dev/muster/pkg/policy/minheap"
 	"muster.dev/muster/pkg/policy/quota"
 )
 
-// tournament picks among the first ready items of all queues, along the queue
+// tournament picks among the first ready items of all lanes, along the queue
 // tree. Shares change with every bind, so a queue leaves its parent's heap
 // while its key is made again.
 type tournament[T comparable] struct {
 	quotas *quota.Tree
-	// heads has each queue's first ready item, and stale the queues where that has changed.
-	heads    map[string]*entry[T]
-	stale    map[string]bool
-	brackets map[string]*bracket[T]
+	// heads has each lane's first ready item, and stale the lanes where that has changed.
+	heads    map[quota.Lane]*entry[T]
+	stale    map[quota.Lane]bool
+	brackets map[quota.Lane]*bracket[T]
 }
 
-// bracket is a queue, or the root for "", with the winner of all in and below it.
+// bracket is a user, a queue, or the root for the zero lane, with the winner of all in and below it.
 type bracket[T comparable] struct {
-	name     string
-	queue    *quota.Queue
-	parent   *bracket[T]
-	children minheap.Heap[*bracket[T]]
-	// index is its place among its parent's children, or -1 while it has no winner.
+	lane            quota.Lane
+	queue           *quota.Queue
+	parent          *bracket[T]
+	children, users minheap.Heap[*bracket[T]]
+	// index is its place among its siblings, or -1 while it has no winner.
 	index  int
 	winner *entry[T]
 	turn   quota.Turn
 }
 
 func newTournament[T comparable](quotas *quota.Tree) tournament[T] {
-	return tournament[T]{quotas: quotas, heads: map[string]*entry[T]{}, stale: map[string]bool{}, brackets: map[string]*bracket[T]{}}
+	return tournament[T]{quotas: quotas, heads: map[quota.Lane]*entry[T]{}, stale: map[quota.Lane]bool{}, brackets: map[quota.Lane]*bracket[T]{}}
 }
 
-// enter gives a queue's first ready item, or nil.
-func (t *tournament[T]) enter(queue string, head *entry[T]) {
-	if t.heads[queue] == head {
+// enter gives a lane's first ready item, or nil.
+func (t *tournament[T]) enter(lane quota.Lane, head *entry[T]) {
+	if t.heads[lane] == head {
 		return
 	}
-	t.heads[queue], t.stale[queue] = head, true
+	t.heads[lane], t.stale[lane] = head, true
 	if head == nil {
-		delete(t.heads, queue)
+		delete(t.heads, lane)
 	}
 }
 
@@ -49,58 +51,71 @@ func (t *tournament[T]) enter(queue string, head *entry[T]) {
 func (t *tournament[T]) winner() *entry[T] {
 	moved, all := t.quotas.Moved()
 	if all {
-		t.brackets, t.stale = map[string]*bracket[T]{}, map[string]bool{}
-		for name := range t.heads {
-			t.stale[name] = true
-		}
+		t.brackets, t.stale, moved = map[quota.Lane]*bracket[T]{}, map[quota.Lane]bool{}, slices.Collect(maps.Keys(t.heads))
 	}
-	for _, queue := range moved {
-		t.stale[queue.Name] = true
+	for _, lane := range moved {
+		t.stale[lane] = true
 	}
 	if len(t.stale) > 0 {
-		for name := range t.stale {
-			for b := t.bracket(name); b != nil; b = b.parent {
+		for lane := range t.stale {
+			for b := t.bracket(lane); b != nil; b = b.parent {
 				t.replay(b)
 			}
 		}
-		t.stale = map[string]bool{}
+		t.stale = map[quota.Lane]bool{}
 	}
-	return t.bracket("").winner
+	return t.bracket(quota.Lane{}).winner
 }
 
-func (t *tournament[T]) bracket(name string) *bracket[T] {
-	if b := t.brackets[name]; b != nil {
+func (t *tournament[T]) bracket(lane quota.Lane) *bracket[T] {
+	if b := t.brackets[lane]; b != nil {
 		return b
 	}
-	b := &bracket[T]{name: name, queue: t.quotas.Queue(name), index: -1}
+	b := &bracket[T]{lane: lane, queue: t.quotas.Queue(lane.Queue), index: -1}
 	b.children.Less, b.children.Moved = (*bracket[T]).before, func(child *bracket[T], index int) { child.index = index }
-	if b.queue != nil && len(b.queue.Path()) > 1 {
-		b.parent = t.bracket(b.queue.Path()[1].Name)
-	} else if name != "" {
-		b.parent = t.bracket("")
+	b.users = b.children
+	switch {
+	case lane.User != "":
+		b.parent = t.bracket(quota.Lane{Queue: lane.Queue})
+	case b.queue != nil && len(b.queue.Path()) > 1:
+		b.parent = t.bracket(quota.Lane{Queue: b.queue.Path()[1].Name})
+	case lane.Queue != "":
+		b.parent = t.bracket(quota.Lane{})
 	}
-	t.brackets[name] = b
+	t.brackets[lane] = b
 	return b
 }
 
 func (t *tournament[T]) replay(b *bracket[T]) {
 	if b.index >= 0 {
-		b.parent.children.Remove(b.index)
+		b.siblings().Remove(b.index)
 	}
 	// A bracket's own work has no share against its children, so it meets their winner by age.
-	b.winner = t.heads[b.name]
-	if b.children.Len() > 0 {
-		if below := b.children.Top().winner; b.winner == nil || below.Before(&b.winner.SortKey) {
-			b.winner = below
-		}
-	}
-	if b.winner == nil || b.parent == nil {
+	b.winner = t.heads[b.lane]
+	b.meet(&b.users)
+	b.meet(&b.children)
+	switch {
+	case b.winner == nil || b.parent == nil:
 		return
-	}
-	if b.queue != nil {
+	case b.lane.User != "":
+		b.turn = t.quotas.TurnOfUser(b.lane)
+	case b.queue != nil:
 		b.turn = t.quotas.TurnOf(b.queue, b.winner.Ask)
 	}
-	b.parent.children.Push(b)
+	b.siblings().Push(b)
+}
+
+func (b *bracket[T]) siblings() *minheap.Heap[*bracket[T]] {
+	if b.lane.User != "" {
+		return &b.parent.users
+	}
+	return &b.parent.children
+}
+
+func (b *bracket[T]) meet(others *minheap.Heap[*bracket[T]]) {
+	if others.Len() > 0 && (b.winner == nil || others.Top().winner.Before(&b.winner.SortKey)) {
+		b.winner = others.Top().winner
+	}
 }
 
 func (b *bracket[T]) before(other *bracket[T]) bool {

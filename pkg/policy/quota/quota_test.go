@@ -63,7 +63,7 @@ func TestLimits(t *testing.T) {
 
 func TestOnlyTheFirstMatchingFlavorIsCharged(t *testing.T) {
 	anyNode := func(spec *v1alpha1.QueueSpec) { spec.Flavors = append(spec.Flavors, v1alpha1.Flavor{Name: "rest"}) }
-	status := treeOf(queues{"a": {with.Flavor("t4", "model"), with.Flavor("h100", "model"), anyNode}}, map[string]int64{"a": 2}).Queue("a").Status(nil, nil)
+	status := treeOf(queues{"a": {with.Flavor("t4", "model"), with.Flavor("h100", "model"), anyNode}}, map[string]int64{"a": 2}).Queue("a").Status(nil, nil, v1alpha1.QueueStatus{})
 	assert.Equal(t, []v1.ResourceList{nil, gpus(2).List(), nil}, []v1.ResourceList{status.Flavors[0].Used, status.Flavors[1].Used, status.Flavors[2].Used})
 }
 
@@ -80,7 +80,7 @@ func TestProblemsStayInTheirBranch(t *testing.T) {
 		"self": v1alpha1.ReasonCycle, "below-cycle": v1alpha1.ReasonCycle, "orphan": v1alpha1.ReasonMissingParent,
 		"below-orphan": v1alpha1.ReasonMissingParent, "invalid": v1alpha1.ReasonInvalidSpec, "org": v1alpha1.ReasonValid, "a": v1alpha1.ReasonValid,
 	} {
-		assert.Equal(t, reason, tree.Queue(name).Status(nil, nil).Conditions[0].Reason, name)
+		assert.Equal(t, reason, tree.Queue(name).Status(nil, nil, v1alpha1.QueueStatus{}).Conditions[0].Reason, name)
 	}
 	assert.Contains(t, tree.Queue("org").Overcommitted, "guaranteed 5 nvidia.com/gpu, more than its own 4")
 	tree.Set(FromQueue(with.NewQueue("org", with.Guaranteed(4))))

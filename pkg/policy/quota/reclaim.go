@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"cmp"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -21,16 +22,38 @@ type balance struct {
 	resource v1.ResourceName
 }
 
+// Levels is a set of levels of a queue's path. The lowest bit is the queue itself.
+type Levels uint32
+
+// Has reports whether other is not empty and all of it is in the set.
+func (l Levels) Has(other Levels) bool { return other != 0 && l&other == other }
+
+// Degrees lists the sets to try for victims that are open to these levels: each alone, and each run from either end.
+func (l Levels) Degrees() (degrees []Levels) {
+	for level := Levels(1); level != 0 && level <= l; level <<= 1 {
+		if l.Has(level) {
+			degrees = append(degrees, level, l&(level<<1-1), l&^(level-1))
+		}
+	}
+	slices.Sort(degrees)
+	return slices.Compact(degrees)
+}
+
+// Binds reports whether an account of the queue's is at one of the levels.
+func (l Levels) Binds(queue *Queue, account *Account) bool {
+	return l.Has(1 << (len(queue.path) - len(account.Queue.path)))
+}
+
 // VictimQuota is what the rules need to know of one possible victim.
 type VictimQuota struct {
-	// ReclaimLevels is how many levels of the preemptor's path must stay within
-	// their guarantees for this victim to be reclaimed. It is 0 if it cannot be.
-	ReclaimLevels int
+	// ReclaimLevel is where the preemptor must stay within its guarantees for this victim to
+	// be reclaimed: just below their common ancestor. It is empty if the victim cannot be.
+	ReclaimLevel Levels
 
 	charge *Charge
 	// protectedBy are the accounts whose guarantees protect the victim.
 	protectedBy []*Account
-	// grounds are the ways to reclaim it: all balances of one must be above their guarantee.
+	// grounds are the ways to reclaim it: it must be borrowing in all balances of one.
 	grounds [][]balance
 }
 
@@ -55,7 +78,7 @@ func (c *ReclaimTracker) VictimQuota(charge *Charge, lacks []v1.ResourceName) Vi
 		if i == len(other)-1 || other[i+1].Overcommitted == "" {
 			protecting = append(protecting, level)
 			victimQuota.protectedBy = append(victimQuota.protectedBy, level.Total)
-			if flavor := level.flavorOn(charge.NodeLabels); flavor != nil {
+			if flavor := level.FlavorOn(charge.NodeLabels); flavor != nil {
 				victimQuota.protectedBy = append(victimQuota.protectedBy, flavor)
 			}
 		}
@@ -64,10 +87,10 @@ func (c *ReclaimTracker) VictimQuota(charge *Charge, lacks []v1.ResourceName) Vi
 		return victimQuota
 	}
 	for _, name := range lacks {
-		if slices.ContainsFunc(own, func(level *Queue) bool { return level.promising(charge.NodeLabels, name) == nil }) {
+		promise := own[len(own)-1].promising(charge.NodeLabels, name)
+		if promise == nil {
 			continue
 		}
-		byFlavor := own[len(own)-1].promising(charge.NodeLabels, name).Flavor != ""
 		var ground []balance
 		for _, level := range protecting {
 			account := level.promising(charge.NodeLabels, name)
@@ -75,18 +98,18 @@ func (c *ReclaimTracker) VictimQuota(charge *Charge, lacks []v1.ResourceName) Vi
 				ground = append(ground, balance{account, name})
 			}
 			// A claim to one flavor is measured in that flavor alone, where the victim's queue has it too.
-			if account == nil || account.Flavor == "" || !byFlavor {
+			if account == nil || account.Flavor == "" || promise.Flavor == "" {
 				ground = append(ground, balance{level.Total, name})
 			}
 		}
-		victimQuota.grounds, victimQuota.ReclaimLevels = append(victimQuota.grounds, ground), len(own)
+		victimQuota.grounds, victimQuota.ReclaimLevel = append(victimQuota.grounds, ground), 1<<(len(own)-1)
 	}
 	return victimQuota
 }
 
 // promising returns the account that guarantees the resource on such a node, or nil.
 func (q *Queue) promising(nodeLabels map[string]string, name v1.ResourceName) *Account {
-	if flavor := q.flavorOn(nodeLabels); flavor != nil && flavor.Guaranteed[name] > 0 {
+	if flavor := q.FlavorOn(nodeLabels); flavor != nil && flavor.Guaranteed[name] > 0 {
 		return flavor
 	}
 	if q.Total.Guaranteed[name] > 0 {
@@ -98,28 +121,33 @@ func (q *Queue) promising(nodeLabels map[string]string, name v1.ResourceName) *A
 // Take records that the victim goes (times 1) or stays after all (times -1).
 func (c *ReclaimTracker) Take(victimQuota *VictimQuota, times int64) {
 	for _, account := range victimQuota.protectedBy {
-		for name, value := range victimQuota.charge.Amounts {
-			c.taken[balance{account, name}] += value * times
+		for name := range victimQuota.charge.Amounts {
+			c.taken[balance{account, name}] += account.judges(victimQuota.charge, name) * times
 		}
 	}
+}
+
+// judges is the part of a charge that counts against the account's guarantee.
+func (a *Account) judges(charge *Charge, name v1.ResourceName) int64 {
+	return charge.Amounts[name] - a.Covered(charge, name)
 }
 
 // spare is what the account runs beyond its guarantee. Held room may never
 // run, so it counts only when the victim is such room itself.
 func (c *ReclaimTracker) spare(at balance, victimQuota *VictimQuota) int64 {
-	spare := at.account.Used[at.resource] - c.taken[at] - at.account.Guaranteed[at.resource]
+	spare := at.account.judged(at.resource) - c.taken[at] - at.account.Guaranteed[at.resource]
 	if !victimQuota.charge.Held {
-		spare -= at.account.Held[at.resource]
+		spare -= at.account.Held[at.resource] - at.account.coveredHeld[at.resource]
 	}
 	return spare
 }
 
 // KeepsGuarantee reports whether the victim's side, less all that was taken,
-// still has its guarantee in everything that the victim held.
+// still has its guarantee in everything that the victim is judged by.
 func (c *ReclaimTracker) KeepsGuarantee(victimQuota *VictimQuota) bool {
 	for _, account := range victimQuota.protectedBy {
 		for name, guaranteed := range account.Guaranteed {
-			if guaranteed > 0 && victimQuota.charge.Amounts[name] > 0 && c.spare(balance{account, name}, victimQuota) < 0 {
+			if guaranteed > 0 && account.judges(victimQuota.charge, name) > 0 && c.spare(balance{account, name}, victimQuota) < 0 {
 				return false
 			}
 		}
@@ -131,19 +159,30 @@ func (c *ReclaimTracker) KeepsGuarantee(victimQuota *VictimQuota) bool {
 // guarantee in something that the preemptor lacks and is guaranteed.
 func (c *ReclaimTracker) Reclaimable(victimQuota *VictimQuota) bool {
 	return slices.ContainsFunc(victimQuota.grounds, func(ground []balance) bool {
-		return !slices.ContainsFunc(ground, func(at balance) bool { return c.spare(at, victimQuota) <= 0 })
+		return !slices.ContainsFunc(ground, func(at balance) bool { return !c.borrows(at, victimQuota) })
 	})
 }
 
-// Borrowing reports whether one of so many levels, from the charge's queue upwards, is past a guarantee that it names.
-func (t *Tree) Borrowing(charge *Charge, levels int) bool {
-	queue := t.queues[charge.Queue]
-	for account := range queue.AccountsOn(charge.NodeLabels) {
-		if slices.Index(queue.path, account.Queue) >= levels {
-			break
+// borrows goes by the victim's GPUs for what they cover.
+func (c *ReclaimTracker) borrows(at balance, victimQuota *VictimQuota) bool {
+	charge := victimQuota.charge
+	covered := at.account.Covered(charge, at.resource)
+	if covered == 0 {
+		return c.spare(at, victimQuota) > 0
+	}
+	level := at.account.Queue
+	gpus := balance{cmp.Or(level.promising(charge.NodeLabels, charge.Cover.GPU), level.Total), charge.Cover.GPU}
+	return c.spare(gpus, victimQuota) > 0 || covered < charge.Amounts[at.resource] && c.spare(at, victimQuota) > 0
+}
+
+// Borrowing reports whether one of some levels of the charge's path is past a guarantee that it judges the charge by.
+func (t *Tree) Borrowing(charge *Charge, levels Levels) bool {
+	for account := range t.AccountsOf(charge) {
+		if !levels.Binds(t.queues[charge.Queue], account) {
+			continue
 		}
 		for name, guaranteed := range account.Guaranteed {
-			if charge.Amounts[name] > 0 && account.Used[name] > guaranteed {
+			if account.judges(charge, name) > 0 && account.judged(name) > guaranteed {
 				return true
 			}
 		}
@@ -151,15 +190,23 @@ func (t *Tree) Borrowing(charge *Charge, levels int) bool {
 	return false
 }
 
-// Headroom is how much more of a resource the account may be charged. With
-// withinGuarantee, a guarantee that it names binds like a limit.
-func (a *Account) Headroom(name v1.ResourceName, withinGuarantee bool) int64 {
-	bound, limited := a.Limit[name]
-	if guaranteed, named := a.Guaranteed[name]; withinGuarantee && named && (!limited || guaranteed < bound) {
-		bound, limited = guaranteed, true
+// Headroom is how much more of a resource the account's limit allows.
+func (a *Account) Headroom(name v1.ResourceName) int64 {
+	if limit, limited := a.Limit[name]; limited {
+		return limit - a.Used[name]
 	}
-	if !limited {
-		return amount.Ceiling
+	return amount.Ceiling
+}
+
+// HeadroomWithin is Headroom if a guarantee that the account names binds too, for work whose GPUs cover so much.
+func (a *Account) HeadroomWithin(name v1.ResourceName, covered int64) int64 {
+	guaranteed, named := a.Guaranteed[name]
+	if !named {
+		return a.Headroom(name)
 	}
-	return bound - a.Used[name]
+	left := guaranteed - a.judged(name)
+	if covered > 0 {
+		left = max(0, left) + covered
+	}
+	return min(left, a.Headroom(name))
 }

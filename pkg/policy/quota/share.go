@@ -11,14 +11,26 @@ import (
 )
 
 // Turn is a queue's claim to go before its siblings: first the one under its
-// guarantee, then the one with the lower weighted dominant share.
+// guarantee, then the one that has borrowed less for its weight, now and in the past.
 type Turn struct {
 	owed  bool
 	share float64
 }
 
 // TurnOf returns the claim of a queue that would start ask. It holds until Moved names the queue, or one below it.
-func (t *Tree) TurnOf(q *Queue, ask amount.Amounts) Turn { return Turn{q.owed(ask), t.share(q)} }
+func (t *Tree) TurnOf(q *Queue, ask amount.Amounts) Turn {
+	return Turn{q.owed(ask), t.shareOf(q.Total, q.judgedAbove) / float64(q.Weight)}
+}
+
+// TurnOfUser returns a user's claim to go before the queue's other users. It holds until Moved names the lane.
+func (t *Tree) TurnOfUser(lane Lane) Turn {
+	queue := t.queues[lane.Queue]
+	if queue == nil || queue.turnKeeper() == nil {
+		return Turn{}
+	}
+	account := queue.turnKeeper().accountOf(lane.User)
+	return Turn{share: t.shareOf(account, account.judged)}
+}
 
 // Compare is negative if t goes first.
 func (t Turn) Compare(other Turn) int {
@@ -32,14 +44,14 @@ func (t Turn) Compare(other Turn) int {
 	}
 }
 
-// Moved returns the queues whose use has changed since the last call. all means
-// that the tree or the cluster's size has, and with it every turn.
-func (t *Tree) Moved() (queues []*Queue, all bool) {
+// Moved returns the lanes whose use has changed since the last call. all means
+// that the tree, the cluster's size or the past has, and with it every turn.
+func (t *Tree) Moved() (lanes []Lane, all bool) {
 	if len(t.moved) > 0 {
-		queues, t.moved = slices.Collect(maps.Keys(t.moved)), map[*Queue]struct{}{}
+		lanes, t.moved = slices.Collect(maps.Keys(t.moved)), map[Lane]struct{}{}
 	}
 	all, t.allMoved = t.allMoved, false
-	return queues, all
+	return lanes, all
 }
 
 // sides returns each queue's path up to, and without, the lowest common ancestor.
@@ -53,59 +65,120 @@ func sides(a, b *Queue) (sideA, sideB []*Queue) {
 
 // owed reports whether the queue is under its guarantee in something that it asks for.
 func (q *Queue) owed(ask amount.Amounts) bool {
-	under := func(account *Account) bool {
-		for name, guaranteed := range account.Guaranteed {
-			if ask[name] > 0 && account.Used[name] < guaranteed {
-				return true
-			}
-		}
-		return false
-	}
-	return under(q.Total) || slices.ContainsFunc(q.ByFlavor, under)
+	return slices.ContainsFunc(q.measureOf(ask), func(name v1.ResourceName) bool {
+		under := func(account *Account) bool { return account.judged(name) < account.Guaranteed[name] }
+		return under(q.Total) || slices.ContainsFunc(q.ByFlavor, under)
+	})
 }
 
-// share is the largest part of the cluster that the queue has borrowed of any resource, for each unit of weight.
-func (t *Tree) share(q *Queue) float64 {
+// shareOf is the largest part of the cluster that an account has borrowed of any resource, and its past.
+func (t *Tree) shareOf(account *Account, borrowed func(v1.ResourceName) int64) float64 {
 	var dominant float64
-	for name := range q.Total.Used {
+	for name := range account.Used {
 		if capacity := t.capacity[name]; capacity > 0 && name != v1.ResourcePods {
-			dominant = max(dominant, float64(q.Borrowed(name))/float64(capacity))
+			dominant = max(dominant, float64(borrowed(name))/float64(capacity))
 		}
 	}
-	return dominant / float64(q.Weight)
+	return dominant + t.Meters.pastShare(account)
 }
 
 // Borrowed is what the queue uses beyond its guarantee: the queue's own, or else its flavors'.
 func (q *Queue) Borrowed(name v1.ResourceName) int64 {
-	covered, named := q.Total.Guaranteed[name]
-	if !named {
-		for _, flavor := range q.ByFlavor {
-			covered += min(flavor.Used[name], flavor.Guaranteed[name])
-		}
-	}
-	return max(0, q.Total.Used[name]-covered)
+	return q.above(name, func(account *Account) int64 { return account.Used[name] })
 }
 
-// Entitled reports whether the queue is guaranteed something that it asks for
-// and, given ask as well, stays within all its guarantees.
+func (q *Queue) judgedAbove(name v1.ResourceName) int64 {
+	return q.above(name, func(account *Account) int64 { return account.judged(name) })
+}
+
+func (q *Queue) above(name v1.ResourceName, use func(*Account) int64) int64 {
+	within, named := q.Total.Guaranteed[name]
+	if !named {
+		for _, flavor := range q.ByFlavor {
+			within += min(use(flavor), flavor.Guaranteed[name])
+		}
+	}
+	return max(0, use(q.Total)-within)
+}
+
+// Guarantees reports whether the queue, or one above it, is guaranteed anything. A nil queue is not.
+func (q *Queue) Guarantees() bool {
+	return q != nil && slices.ContainsFunc(q.path, func(level *Queue) bool {
+		return len(level.Guaranteed) > 0 || slices.ContainsFunc(level.ByFlavor, func(flavor *Account) bool { return len(flavor.Guaranteed) > 0 })
+	})
+}
+
+// Entitled reports whether the queue, or one above it, would have ask within its guarantee. A nil queue would not.
 func (q *Queue) Entitled(ask amount.Amounts) bool {
-	if q == nil {
-		return false
+	return q != nil && slices.ContainsFunc(q.path, func(level *Queue) bool { return level.Within(ask) })
+}
+
+// EntitledAgainst is Entitled where it counts against the work of another queue, which may be nil: just below their common ancestor.
+func (q *Queue) EntitledAgainst(other *Queue, ask amount.Amounts) bool {
+	if q == nil || other == nil {
+		return q.Entitled(ask)
 	}
-	guaranteed := false
-	for name, asked := range ask {
-		promise, named := q.Total.Guaranteed[name]
-		if !named {
-			for _, flavor := range q.ByFlavor {
-				promise += flavor.Guaranteed[name]
+	own, _ := sides(q, other)
+	return len(own) > 0 && own[len(own)-1].Within(ask)
+}
+
+// Within reports whether the queue itself is guaranteed something that it asks for and, given ask as well, stays within its guarantees.
+func (q *Queue) Within(ask amount.Amounts) bool {
+	measure := q.measureOf(ask)
+	return measure != nil && !slices.ContainsFunc(measure, func(name v1.ResourceName) bool {
+		promise, _ := q.promise(name)
+		return q.Total.judged(name)+ask[name] > promise
+	})
+}
+
+// Exposure names the queues, with "" for the root, whose children might reclaim ask from this queue.
+// It ends below the first level that would protect it.
+func (q *Queue) Exposure(ask amount.Amounts) (ancestors []string) {
+	if q.Children > 0 {
+		ancestors = append(ancestors, q.Name)
+	}
+	for _, level := range q.path {
+		if !level.Reclaimable || level.Within(ask) && !level.Flavored() {
+			break
+		}
+		ancestors = append(ancestors, level.Parent)
+	}
+	return ancestors
+}
+
+// Home says how well a flavor suits work whose queue has a guarantee in some.
+type Home int
+
+const (
+	// Borrowed means that the work has no guarantee left there.
+	Borrowed Home = iota
+	// PartlyGuaranteed means that some of it would be within one.
+	PartlyGuaranteed
+	// Guaranteed means that all of it would.
+	Guaranteed
+)
+
+// Homes returns what each node is to an ask, and the answers other than Borrowed that some flavor has, the best first.
+// The nearest queue with a guarantee left in a flavor decides.
+func (q *Queue) Homes(ask amount.Amounts) (homeOn func(nodeLabels map[string]string) Home, found []Home) {
+	for _, level := range q.path {
+		if len(level.ByFlavor) == 0 {
+			continue
+		}
+		homes, measure := map[*Account]Home{}, level.measureOf(ask)
+		for _, flavor := range level.ByFlavor {
+			for _, name := range measure {
+				if left := flavor.Guaranteed[name] - flavor.judged(name); left >= ask[name] {
+					homes[flavor] = cmp.Or(homes[flavor], Guaranteed)
+				} else if left > 0 {
+					homes[flavor] = PartlyGuaranteed
+				}
 			}
 		}
-		if promise > 0 || named {
-			if q.Total.Used[name]+asked > promise {
-				return false
-			}
-			guaranteed = true
+		if len(homes) > 0 {
+			found = slices.Compact(slices.SortedFunc(maps.Values(homes), func(a, b Home) int { return int(b - a) }))
+			return func(nodeLabels map[string]string) Home { return homes[level.FlavorOn(nodeLabels)] }, found
 		}
 	}
-	return guaranteed
+	return nil, nil
 }

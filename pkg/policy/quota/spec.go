@@ -2,6 +2,9 @@ package quota
 
 import (
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,6 +33,13 @@ type Spec struct {
 	// Implies, if not empty, names a queue with no quota that exists beside this one unless it is declared. Implied marks that one.
 	Implies string
 	Implied bool
+	Paused  bool
+	// First has the place, from 1, of each namespace/name that goes before others of its priority.
+	First map[string]int
+	// PerUser is nil unless users take turns.
+	PerUser *PerUser
+	// Shadowed lists the keys of its quotas that count for nothing, because another names their resource.
+	Shadowed []v1.ResourceName
 	// Invalid, if not empty, says why the queue can start nothing.
 	Invalid string
 }
@@ -63,19 +73,27 @@ const DeviceClassPrefix = "deviceclass/"
 
 // FromQueue reads muster's own Queue.
 func FromQueue(queue *v1alpha1.Queue) Spec {
-	quota := func(declared v1alpha1.Quota) Quota {
-		return Quota{Guaranteed: amount.FromList(declared.Guaranteed), Limit: amount.FromList(declared.Limit)}
-	}
 	spec := Spec{
 		Name:        queue.Name,
 		Parent:      queue.Spec.Parent,
-		Quota:       quota(queue.Spec.Quota),
 		Weight:      int64(ptr.Deref(queue.Spec.Weight, 1)),
 		Reclaimable: ptr.Deref(queue.Spec.Reclaimable, true),
 		Strict:      queue.Spec.Policy == v1alpha1.StrictFIFO,
+		Paused:      queue.Spec.Paused,
+		First:       map[string]int{},
 	}
+	quota := func(declared v1alpha1.Quota) Quota {
+		return Quota{Guaranteed: spec.read(declared.Guaranteed), Limit: spec.read(declared.Limit)}
+	}
+	spec.Quota = quota(queue.Spec.Quota)
 	for _, flavor := range queue.Spec.Flavors {
 		spec.Flavors = append(spec.Flavors, Flavor{Name: flavor.Name, NodeLabels: flavor.NodeLabels, Quota: quota(flavor.Quota)})
+	}
+	for i, name := range slices.Backward(queue.Spec.First) {
+		spec.First[name] = i + 1
+	}
+	if perUser := queue.Spec.PerUser; perUser != nil {
+		spec.PerUser = &PerUser{Label: perUser.Label, Limit: spec.read(perUser.Limit)}
 	}
 	if selector := queue.Spec.NamespaceSelector; selector != nil {
 		var err error
@@ -84,4 +102,24 @@ func FromQueue(queue *v1alpha1.Queue) Spec {
 		}
 	}
 	return spec
+}
+
+// read takes the keys of a ResourceQuota too. Of those for one resource, X comes before requests.X, and that before limits.X.
+func (s *Spec) read(declared v1.ResourceList) amount.Amounts {
+	plain := v1.ResourceList{}
+	// In reverse, "requests." sorts before "limits.".
+	for _, key := range slices.Backward(slices.Sorted(maps.Keys(declared))) {
+		bare, prefixed := strings.CutPrefix(string(key), "requests.")
+		if !prefixed {
+			bare = strings.TrimPrefix(bare, "limits.")
+		}
+		name := v1.ResourceName(bare)
+		_, asItIs := declared[name]
+		if _, taken := plain[name]; name != key && (asItIs || taken) {
+			s.Shadowed = append(s.Shadowed, key)
+		} else {
+			plain[name] = declared[key]
+		}
+	}
+	return amount.FromList(plain)
 }

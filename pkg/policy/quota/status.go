@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,15 +15,15 @@ import (
 	"muster.dev/muster/pkg/policy/amount"
 )
 
-// Status describes the queue. pending is what waits in and below it. Conditions
-// keep their transition times from previous.
-func (q *Queue) Status(pending amount.Amounts, previous []metav1.Condition) v1alpha1.QueueStatus {
+// Status describes the queue. pending is what waits in and below it, and previous what was last written.
+func (q *Queue) Status(pending amount.Amounts, warnings []Problem, previous v1alpha1.QueueStatus) v1alpha1.QueueStatus {
 	status := v1alpha1.QueueStatus{
 		Usage:       usage(q.Total, q.QuotaNames(), q.Borrowed),
 		Pending:     pending.List(),
 		PendingPods: int32(pending[v1.ResourcePods]),
 		Summary:     q.summary(),
-		Conditions:  slices.Clone(previous),
+		Conditions:  slices.Clone(previous.Conditions),
+		GPUTime:     q.Total.meter.record(previous.GPUTime),
 	}
 	for _, flavor := range q.ByFlavor {
 		borrowed := func(name v1.ResourceName) int64 { return flavor.Used[name] - flavor.Guaranteed[name] }
@@ -30,18 +31,61 @@ func (q *Queue) Status(pending amount.Amounts, previous []metav1.Condition) v1al
 	}
 
 	ready := metav1.Condition{Type: v1alpha1.QueueReady, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonValid}
-	if q.Problem != nil {
-		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, q.Problem.Reason, q.Problem.Message
+	if problem := cmp.Or(q.Problem, q.Pause()); problem != nil {
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, problem.Reason, problem.Message
 	}
 	meta.SetStatusCondition(&status.Conditions, ready)
-	if q.Overcommitted == "" {
-		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.QueueOvercommitted)
-	} else {
-		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-			Type: v1alpha1.QueueOvercommitted, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonChildrenGuaranteeMore, Message: q.Overcommitted,
-		})
+	flag := func(condition string, problem Problem) {
+		if problem.Message == "" {
+			meta.RemoveStatusCondition(&status.Conditions, condition)
+		} else {
+			meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: condition, Status: metav1.ConditionTrue, Reason: problem.Reason, Message: problem.Message})
+		}
 	}
+	flag(v1alpha1.QueueOvercommitted, Problem{v1alpha1.ReasonChildrenGuaranteeMore, q.Overcommitted})
+	flag(v1alpha1.QueueOverLimit, Problem{v1alpha1.ReasonUseAboveLimit, q.OverLimit()})
+	flag(v1alpha1.QueueIneffective, join(warnings))
 	return status
+}
+
+// Pause says which queue's pause holds for this one, or returns nil.
+func (q *Queue) Pause() *Problem {
+	switch paused := q.PausedBy(); {
+	case paused == nil:
+		return nil
+	case paused.Name == q.Name:
+		return &Problem{v1alpha1.ReasonPaused, fmt.Sprintf("queue %q is paused", q.Name)}
+	default:
+		return &Problem{v1alpha1.ReasonPaused, fmt.Sprintf("queue %q is below queue %q, which is paused", q.Name, paused.Name)}
+	}
+}
+
+// OverLimit describes the queue's limits that are passed by what runs, or returns "".
+func (q *Queue) OverLimit() string {
+	var passed []Problem
+	for _, account := range slices.AppendSeq(q.accounts(), maps.Values(q.users)) {
+		for name, limit := range account.Limit {
+			if runs := account.Used[name] - account.Held[name]; runs > limit {
+				passed = append(passed, Problem{Message: fmt.Sprintf("%s runs %s %s, above its limit of %s", account, amount.Format(name, runs), name, amount.Format(name, limit))})
+			}
+		}
+	}
+	slices.SortFunc(passed, func(a, b Problem) int { return cmp.Compare(a.Message, b.Message) })
+	return join(passed).Message
+}
+
+// join keeps the first reason, and so many messages as a person will read.
+func join(problems []Problem) (joined Problem) {
+	const most = 8
+	var messages []string
+	for _, problem := range problems[:min(len(problems), most)] {
+		joined.Reason, messages = cmp.Or(joined.Reason, problem.Reason), append(messages, problem.Message)
+	}
+	if len(problems) > most {
+		messages = append(messages, fmt.Sprintf("and %d more", len(problems)-most))
+	}
+	joined.Message = strings.Join(messages, "; ")
+	return joined
 }
 
 func usage(account *Account, names []v1.ResourceName, borrowed func(v1.ResourceName) int64) v1alpha1.Usage {
@@ -89,4 +133,14 @@ func (q *Queue) summary() string {
 		parts = append(parts, fmt.Sprintf("%s %s (%s)", name, amount.Format(name, q.Total.Used[name]), strings.Join(bounds, ", ")))
 	}
 	return strings.Join(parts, "; ")
+}
+
+// LimitedNames is QuotaNames, and the resources that its users are limited in.
+func (q *Queue) LimitedNames() []v1.ResourceName {
+	names := q.QuotaNames()
+	if q.PerUser != nil {
+		names = append(names, q.PerUser.Limit.Names()...)
+		slices.Sort(names)
+	}
+	return slices.Compact(names)
 }

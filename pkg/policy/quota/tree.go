@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"muster.dev/muster/apis/config"
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/policy/amount"
 )
@@ -21,15 +22,23 @@ const MaxDepth = 32
 // Tree holds the queues and the charges against them. A charge may name a queue
 // that does not exist: it counts once the queue does.
 type Tree struct {
+	// GPUs are the resources that count as such. Change them only before the first charge.
+	GPUs   config.GPUResources
+	Meters *Meters
+
 	specs    map[declaration]Spec
 	queues   map[string]*Queue
 	charges  map[*Charge]struct{}
 	capacity amount.Amounts
+	// gpuCapacity adds up its GPUs.
+	gpuCapacity int64
 	// edited means that queues no longer reflects specs.
 	edited bool
-	// moved has the queues that were charged or refunded since Moved, and allMoved stands for every queue.
-	moved    map[*Queue]struct{}
+	// moved has the lanes that were charged or refunded since Moved, and allMoved stands for every lane.
+	moved    map[Lane]struct{}
 	allMoved bool
+	// forkOf is nil unless the tree is a fork.
+	forkOf *Tree
 }
 
 type declaration struct{ name, origin string }
@@ -45,8 +54,16 @@ type Queue struct {
 	// Overcommitted says where the children's guarantees exceed this queue's, or is empty.
 	Overcommitted string
 
+	// Children counts the queues right below it.
+	Children int
+	// User is set on the copy that For returns.
+	User User
+
+	tree *Tree
 	// path leads from this queue up to its root.
 	path []*Queue
+	// users is nil without PerUser.
+	users map[string]*Account
 }
 
 // Problem is a fault in a queue or in one above it.
@@ -56,7 +73,9 @@ type Problem struct {
 
 // NewTree returns a tree with no queues.
 func NewTree() *Tree {
-	return &Tree{specs: map[declaration]Spec{}, charges: map[*Charge]struct{}{}, capacity: amount.Amounts{}, moved: map[*Queue]struct{}{}}
+	t := &Tree{GPUs: config.DefaultGPUResources(), specs: map[declaration]Spec{}, charges: map[*Charge]struct{}{}, capacity: amount.Amounts{}, moved: map[Lane]struct{}{}}
+	t.Meters = newMeters(t)
+	return t
 }
 
 // Set adds or changes a queue, from the next Settle on.
@@ -73,6 +92,9 @@ func (t *Tree) Delete(name string) { t.DeleteFrom(name, "") }
 
 // DeleteFrom removes what one origin declared, from the next Settle on.
 func (t *Tree) DeleteFrom(name, origin string) {
+	if queue := t.queues[name]; queue != nil && queue.Origin == origin {
+		t.Meters.forget(name)
+	}
 	delete(t.specs, declaration{name, origin})
 	t.edited = true
 }
@@ -80,8 +102,11 @@ func (t *Tree) DeleteFrom(name, origin string) {
 // AddCapacity changes the size of the cluster, against which shares are measured.
 func (t *Tree) AddCapacity(allocatable amount.Amounts, times int64) {
 	t.capacity.Add(allocatable, times)
-	t.allMoved = true
+	t.gpuCapacity, t.allMoved = t.capacity.GPUs(t.GPUs, nil), true
 }
+
+// Capacity is the size of the cluster. Do not change it.
+func (t *Tree) Capacity() amount.Amounts { return t.capacity }
 
 // Queue returns the queue, or nil.
 func (t *Tree) Queue(name string) *Queue { return t.queues[name] }
@@ -97,6 +122,19 @@ func (q *Queue) Admits(namespace labels.Set) bool {
 	return q.Namespaces == nil || q.Namespaces.Matches(namespace)
 }
 
+// PausedBy returns the queue, or the nearest above it, that is paused. It is nil if none is, and for a nil queue.
+func (q *Queue) PausedBy() *Queue {
+	if q == nil {
+		return nil
+	}
+	for _, level := range q.path {
+		if level.Paused {
+			return level
+		}
+	}
+	return nil
+}
+
 // Settled is false while there are edits for Settle to apply.
 func (t *Tree) Settled() bool { return !t.edited }
 
@@ -107,22 +145,16 @@ func (t *Tree) Settle() bool {
 	}
 	t.edited, t.allMoved = false, true
 	clear(t.moved)
+	t.Meters.stop()
 	t.queues = make(map[string]*Queue, len(t.specs))
 	for _, spec := range t.specs {
-		if other := t.queues[spec.Name]; other != nil && other.Origin < spec.Origin {
-			continue
+		if other := t.queues[spec.Name]; other == nil || spec.Origin < other.Origin {
+			t.queues[spec.Name] = t.newQueue(spec)
 		}
-		queue := &Queue{Spec: spec}
-		queue.Total = newAccount(queue, "", spec.Quota)
-		for _, flavor := range spec.Flavors {
-			queue.ByFlavor = append(queue.ByFlavor, newAccount(queue, flavor.Name, flavor.Quota))
-		}
-		t.queues[spec.Name] = queue
 	}
 	for _, spec := range t.specs {
 		if spec.Implies != "" && t.queues[spec.Implies] == nil {
-			queue := &Queue{Spec: Spec{Name: spec.Implies, Weight: 1, Reclaimable: true, Implied: true}}
-			queue.Total, t.queues[queue.Name] = newAccount(queue, "", Quota{}), queue
+			t.queues[spec.Implies] = t.newQueue(Spec{Name: spec.Implies, Weight: 1, Reclaimable: true, Implied: true})
 		}
 	}
 	children := map[*Queue][]*Queue{}
@@ -133,12 +165,25 @@ func (t *Tree) Settle() bool {
 		}
 	}
 	for parent, below := range children {
-		parent.Overcommitted = overcommitment(parent, below)
+		parent.Children, parent.Overcommitted = len(below), overcommitment(parent, below)
 	}
 	for charge := range t.charges {
 		t.post(charge, 1)
 	}
 	return true
+}
+
+func (t *Tree) newQueue(spec Spec) *Queue {
+	queue := &Queue{Spec: spec, tree: t}
+	queue.Total = newAccount(queue, "", spec.Quota)
+	for _, flavor := range spec.Flavors {
+		queue.ByFlavor = append(queue.ByFlavor, newAccount(queue, flavor.Name, flavor.Quota))
+	}
+	if spec.PerUser != nil {
+		queue.users = map[string]*Account{}
+	}
+	queue.Total.meter = t.Meters.of(meterKey{queue: spec.Name}, queue.guaranteedGPUs())
+	return queue
 }
 
 // link finds the queue's path. One that leads into a cycle has only itself on it.

@@ -54,3 +54,25 @@ func Flavor(name, nodeLabel string, quota ...QueueOption) QueueOption {
 		})
 	}
 }
+
+// GuaranteedCPU promises a queue cores.
+func GuaranteedCPU(cores int) QueueOption {
+	return func(spec *v1alpha1.QueueSpec) { CPU(strconv.Itoa(cores)).addTo(&spec.Guaranteed) }
+}
+
+// Paused lets nothing new start in or below a queue.
+func Paused() QueueOption {
+	return func(spec *v1alpha1.QueueSpec) { spec.Paused = true }
+}
+
+// First puts work, each as namespace/name, before others of its priority.
+func First(names ...string) QueueOption {
+	return func(spec *v1alpha1.QueueSpec) { spec.First = names }
+}
+
+// PerUser makes the users that a label names take turns, and gives each the quota of Limit.
+func PerUser(label string, limit ...QueueOption) QueueOption {
+	return func(spec *v1alpha1.QueueSpec) {
+		spec.PerUser = &v1alpha1.PerUser{Label: label, Limit: NewQueue("", limit...).Spec.Limit}
+	}
+}

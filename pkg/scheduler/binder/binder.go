@@ -139,7 +139,7 @@ func (b *Binder) assign(current *batch, index int) *adapter.Assignment {
 	if slices.Contains(own.FailedNodes, place.Node.Name) {
 		own.FailedNodes = nil // no other node is left, so all get another try
 	}
-	b.options.Ledger.Assume(pod, place.Node.Name, w.Admission.Queue)
+	b.options.Ledger.Assume(pod, place.Node.Name, w.Admission)
 
 	info := *place.Member.Info
 	info.Pod = pod.Object
@@ -160,6 +160,9 @@ func (b *Binder) annotationsOf(pod *v1.Pod, w *hooks.QueuedWorkload) map[string]
 	annotations := map[string]string{}
 	if queue := w.Admission.Queue; queue != "" {
 		annotations[v1alpha1.ChargedQueueAnnotation] = ledger.ChargeRecord(pod, queue)
+	}
+	if user := w.Admission.User.Labels; user != "" {
+		annotations[v1alpha1.ChargedUserAnnotation] = ledger.ChargeRecord(pod, user)
 	}
 	if w.IsGang() {
 		annotations[v1alpha1.StartMinimumAnnotation] = strconv.Itoa(w.Tally.Size())

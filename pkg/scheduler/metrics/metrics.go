@@ -1,9 +1,10 @@
 // Package metrics is muster's series on the scheduler's own endpoint. No label
-// has more values than there are queues, or resources that a queue names.
+// has more values than there are queues, namespaces, or resources that a queue names.
 package metrics
 
 import (
 	"sync"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -38,6 +39,9 @@ var (
 	Drift = metrics.NewCounter(&metrics.CounterOpts{Namespace: namespace, Name: "ledger_drift_total",
 		Help: "Pods, charges and accounts that the periodic recount had to repair. It should stay at 0."})
 
+	gpuSeconds = metrics.NewCounterVec(&metrics.CounterOpts{Namespace: namespace, Name: "gpu_seconds_total",
+		Help: "GPU-seconds that pods have run while this process led, by their own queue and their namespace."}, []string{"queue", "namespace"})
+
 	queueUsed       = queueGauge("used", "What a queue and those below it are charged, held room included.")
 	queueGuaranteed = queueGauge("guaranteed", "A queue's guarantee.")
 	queueLimit      = queueGauge("limit", "A queue's limit.")
@@ -50,7 +54,7 @@ func queueGauge(name, help string) *metrics.GaugeVec {
 
 // Register may be called many times.
 var Register = sync.OnceFunc(func() {
-	legacyregistry.MustRegister(GangWait, Planning, Evictions, EvictedGPUSeconds, GPUsHeldIdle, GPUsStranded, Drift,
+	legacyregistry.MustRegister(GangWait, Planning, Evictions, EvictedGPUSeconds, GPUsHeldIdle, GPUsStranded, Drift, gpuSeconds,
 		queueUsed, queueGuaranteed, queueLimit, queuePending)
 	// A counter that starts at its first event hides that event from rate().
 	for _, rule := range []string{"priority", "reclaim", RulePartialGang, RuleBrokenGang} {
@@ -99,4 +103,31 @@ func (s *QueueSeries) Publish(queues []Queue) {
 		gone.gauge.DeleteLabelValues(gone.queue, gone.resource)
 	}
 	s.published = current
+}
+
+// idleSeriesLife leaves Prometheus time to read a counter's last value.
+const idleSeriesLife = 10 * time.Minute
+
+// PayerSeries remembers when each series of GPU-seconds last rose, so that those of namespaces that come and go do not pile up.
+type PayerSeries struct {
+	rose map[[2]string]time.Time
+}
+
+// Add counts GPU-seconds.
+func (s *PayerSeries) Add(queue, namespace string, seconds float64, now time.Time) {
+	if s.rose == nil {
+		s.rose = map[[2]string]time.Time{}
+	}
+	s.rose[[2]string{queue, namespace}] = now
+	gpuSeconds.WithLabelValues(queue, namespace).Add(max(0, seconds))
+}
+
+// DropIdle ends the series that have not risen for long.
+func (s *PayerSeries) DropIdle(now time.Time) {
+	for labels, rose := range s.rose {
+		if now.Sub(rose) > idleSeriesLife {
+			gpuSeconds.DeleteLabelValues(labels[:]...)
+			delete(s.rose, labels)
+		}
+	}
 }

@@ -31,7 +31,10 @@ type Entry struct {
 	ReserveNotBefore time.Time
 	// BrokenSince is when a turn first found no room for a broken gang's replacements, or zero.
 	BrokenSince time.Time
+	// Spared is set for a turn that it takes before a borrower, and has the nodes that the borrower wants.
+	Spared sets.Set[string]
 
+	claim
 	arrivals arrivals
 	state    State
 	gauge    gauge
@@ -58,9 +61,10 @@ type Queue struct {
 	entries map[*ledger.Workload]*Entry
 	line    *order.Line[*Entry]
 	// sleeping has the entries that are Sleeping, Reserving or Holding, by what wakes them.
-	sleeping *wake.Index[*Entry]
-	strict   strictOrder
-	woken    woken
+	sleeping  *wake.Index[*Entry]
+	strict    strictOrder
+	woken     woken
+	claimants claimants
 	// contenders counts the entries that want a turn soon.
 	contenders int
 }
@@ -69,7 +73,8 @@ type Queue struct {
 func NewQueue(logger klog.Logger, events *inbox.Inbox, state *ledger.Ledger, pods *Pods, hints wake.Hints) *Queue {
 	return &Queue{logger: logger, inbox: events, ledger: state, pods: pods,
 		entries: map[*ledger.Workload]*Entry{}, line: order.New[*Entry](state.Quotas), sleeping: wake.NewIndex[*Entry](hints),
-		strict: strictOrder{blockedOptional: sets.New[*Entry](), sleeping: sets.New[*Entry](), reordered: sets.New[string]()}, woken: newWoken()}
+		strict: strictOrder{blockedOptional: sets.New[*Entry](), sleeping: sets.New[*Entry](), reordered: sets.New[string]()}, woken: newWoken(),
+		claimants: newClaimants()}
 }
 
 // Entry returns nil for a workload with no waiting member.
@@ -130,10 +135,16 @@ func (q *Queue) Retry(entry *Entry) {
 
 // Next returns the entry whose turn it is, or nil. The caller must move it on from Planning.
 func (q *Queue) Next() *Entry {
-	entry, ok := q.line.Next()
-	if ok {
-		q.move(entry, Planning)
+	entry := q.nextOvertaker()
+	if entry == nil {
+		if entry, _ = q.line.Next(); entry == nil {
+			return nil
+		}
+		entry.Spared = nil
 	}
+	q.claimants.turns++
+	entry.lastTurn = q.claimants.turns
+	q.move(entry, Planning)
 	return entry
 }
 
@@ -141,13 +152,17 @@ func (q *Queue) Next() *Entry {
 func (q *Queue) Contended() bool { return q.contenders > 0 }
 
 // Bind notes that members of the entry go to the cycle.
-func (q *Queue) Bind(entry *Entry) { q.move(entry, Binding) }
+func (q *Queue) Bind(entry *Entry) {
+	entry.lastTurn = 0
+	q.move(entry, Binding)
+}
 
 // Sleep makes an entry Sleeping, Reserving or Holding until an event of interest.
 func (q *Queue) Sleep(entry *Entry, state State, interest wake.Interest) {
 	q.move(entry, state)
 	q.sleeping.Sleep(entry, interest)
 	entry.deferred = false
+	q.standAsideForOtherUsers(entry, interest.Shortfalls)
 	plugins := slices.DeleteFunc(interest.Plugins.UnsortedList(), func(name string) bool { return !wake.IsPlugin(name) })
 	entry.blame.set(interest.Pods[0].Spec.SchedulerName, plugins, len(entry.Waiting))
 	countIncoming(unschedulableQueue, framework.ScheduleAttemptFailure, len(entry.Waiting))
@@ -241,6 +256,7 @@ func (q *Queue) move(entry *Entry, to State) {
 	case to == Sleeping && entry.SortKey.Strict:
 		q.strict.sleeping.Insert(entry)
 	}
+	q.claimants.noteState(entry)
 	entry.gauge.set(seriesOf(to), len(entry.Waiting))
 }
 

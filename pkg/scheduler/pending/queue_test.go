@@ -19,6 +19,7 @@ import (
 
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/order"
+	"muster.dev/muster/pkg/policy/quota"
 	"muster.dev/muster/pkg/sandbox/with"
 	"muster.dev/muster/pkg/scheduler/inbox"
 	"muster.dev/muster/pkg/scheduler/wake"
@@ -133,7 +134,7 @@ func TestHeldRoomPutsAWorkloadFirstAmongItsPriority(t *testing.T) {
 }
 
 func TestAStrictQueueUnblocksItsNextOnly(t *testing.T) {
-	q, strict := newTestQueue(t), order.SortKey{Queue: "q", Strict: true}
+	q, strict := newTestQueue(t), order.SortKey{Lane: quota.Lane{Queue: "q"}, Strict: true}
 	first, second, third := q.admit("first", strict), q.admit("second", strict), q.admit("third", strict)
 	require.False(t, q.IsBehind(q.Next()))
 	q.sleep(first, Sleeping)

@@ -1,9 +1,12 @@
 package pending
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/pkg/policy/order"
+	"muster.dev/muster/pkg/policy/quota"
 )
 
 // strictOrder finds the Blocked entries whose turn has come.
@@ -33,6 +36,15 @@ func (q *Queue) IsBehind(entry *Entry) bool {
 
 // Block makes an entry wait until it is no longer behind.
 func (q *Queue) Block(entry *Entry) { q.move(entry, Blocked) }
+
+// standAsideForOtherUsers keeps one user's limit from stopping a whole strict queue.
+func (q *Queue) standAsideForOtherUsers(entry *Entry, limits []quota.Shortfall) {
+	if entry.SortKey.Strict && slices.ContainsFunc(limits, func(short quota.Shortfall) bool { return short.Account.User != "" }) {
+		q.line.StandAside(entry)
+		q.strict.sleeping.Delete(entry)
+		q.strict.noteChange(&entry.SortKey)
+	}
+}
 
 func (q *Queue) unblock() {
 	if q.strict.reordered.Len() == 0 {

@@ -123,6 +123,7 @@ func (q *Queue) WakeOnDevices(nodes sets.Set[string], plugins ...string) {
 
 // WakeOnQuota wakes the entries that a change in some queue's use may help.
 func (q *Queue) WakeOnQuota(refunded bool) {
+	q.claimants.refunded = q.claimants.refunded || refunded
 	entries := q.sleeping.OnQuota(refunded)
 	q.wakeAll(entries, framework.ForceActivate)
 	for _, entry := range entries {

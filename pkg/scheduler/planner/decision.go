@@ -5,6 +5,7 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
+	"muster.dev/muster/pkg/hooks"
 	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/policy/victim"
 	"muster.dev/muster/pkg/scheduler/planner/placement"
@@ -28,6 +29,8 @@ const (
 	Wait Action = "Wait"
 	// Defer means that it fits only in room that work ahead of it must be offered first.
 	Defer Action = "Defer"
+	// PassOver means that it fits in the Places, but that the Reclaimers might take them from it at once.
+	PassOver Action = "PassOver"
 	// Fail means that planning met Err.
 	Fail Action = "Fail"
 )
@@ -40,6 +43,7 @@ type Decision struct {
 	Preemption *preempt.Plan
 	// Reservation is set for Reserve.
 	Reservation Reservation
+	Reclaimers  []*hooks.QueuedWorkload
 	Err         error
 
 	// Abandoned are claims that a failed start has left allocated. They must be released before anything is evicted for the workload.

@@ -22,16 +22,16 @@ func (a *attempt) allowance() int {
 // placeAnywhere plans the whole gang, so that a start picks a domain with room to grow in.
 // Members above the minimum are tried a turn's worth at a time, unless none of those fits.
 func (a *attempt) placeAnywhere() placement.Outcome {
-	cluster, most := a.snapshot.Cluster, a.allowance()
+	most := a.allowance()
 	a.request.OutOfTime = a.StartBudget()
 	if a.Workload.SortKey.Optional && most < len(a.request.Members) {
 		first := *a.request
 		first.Members = first.Members[:most]
-		if outcome := cluster.Place(a.ctx, &first); outcome.Places != nil {
+		if outcome := a.placeAtHome(&first); outcome.Places != nil {
 			return outcome
 		}
 	}
-	return cluster.Place(a.ctx, a.request)
+	return a.placeAtHome(a.request)
 }
 
 // place leaves the members beyond this turn's allowance to turns of their own.

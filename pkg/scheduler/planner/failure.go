@@ -9,6 +9,7 @@ import (
 
 	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/quota"
 	"muster.dev/muster/pkg/scheduler/planner/placement"
 	"muster.dev/muster/pkg/scheduler/planner/preempt"
 )
@@ -87,6 +88,7 @@ type failureKey struct {
 	need     int
 	priority int32
 	queue    string
+	user     quota.User
 	topology gang.Topology
 	// optional members break fewer gangs, and those that a reservation yielded to may take its room.
 	optional, mayPreempt, yielded bool
@@ -107,7 +109,7 @@ func (a *attempt) failureKey(yielded bool) (key failureKey, shareable bool) {
 		fmt.Fprint(&shapes, len(group), ",")
 		describeSets(&shapes, group)
 	}
-	return failureKey{shapes.String(), a.request.Need, w.SortKey.Priority, w.SortKey.Queue, a.request.Topology, w.SortKey.Optional, a.mayPreempt(), yielded}, true
+	return failureKey{shapes.String(), a.request.Need, w.SortKey.Priority, w.SortKey.Queue, w.Admission.User, a.request.Topology, w.SortKey.Optional, a.mayPreempt(), yielded}, true
 }
 
 // describeSets writes which of the sets with a need each of some members is in.

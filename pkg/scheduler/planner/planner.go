@@ -5,6 +5,7 @@ package planner
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
@@ -43,6 +44,10 @@ type Turn struct {
 	Contested sets.Set[string]
 	// Contended means that other work wants a turn soon, so members above a minimum must take turns with it.
 	Contended bool
+	// Claimants, if not nil, yields the work that is due a turn and has a guarantee that counts against this workload.
+	Claimants iter.Seq[*hooks.QueuedWorkload]
+	// Spared nodes are wanted by a borrower that was passed over for this workload. They are the last resort.
+	Spared sets.Set[string]
 }
 
 // EvictionLimits come from a workload's earlier evictions and its members' exits.
@@ -90,6 +95,21 @@ func (p *Planner) Plan(ctx context.Context, turn Turn) Decision {
 	cluster := p.snapshot.Cluster
 	defer cluster.Rollback(ctx, cluster.Checkpoint())
 	a := &attempt{Planner: p, Turn: turn, ctx: ctx, request: p.requestOf(turn.Workload), own: p.snapshot.Holds.Of(turn.Workload.Workload)}
+	decision := a.decide()
+	if decision.Action != Place {
+		return decision
+	}
+	if w := turn.Workload; w.Queue.PausedBy() != nil && !w.SortKey.Optional {
+		decision.Places = decision.Places[:a.request.Need] // the others replace nothing
+	}
+	if decision.Reclaimers = a.reclaimersOf(decision.Places); len(decision.Reclaimers) > 0 {
+		decision.Action = PassOver
+	}
+	return decision
+}
+
+func (a *attempt) decide() Decision {
+	p, ctx, cluster := a.Planner, a.ctx, a.snapshot.Cluster
 
 	// 1. Set aside the held room that the workload may use: its own, and a reservation that yields to it.
 	cluster.Lift(ctx, a.own)
@@ -119,7 +139,7 @@ func (p *Planner) Plan(ctx context.Context, turn Turn) Decision {
 		}
 
 		// 5. Look for victims, unless a failed start has tied the workload to some devices.
-		if abandoned := p.snapshot.Ledger.Devices.Abandoned(turn.Workload.Waiting); abandoned != nil && outcome.Failure.Err == nil {
+		if abandoned := p.snapshot.Ledger.Devices.Abandoned(a.Workload.Waiting); abandoned != nil && outcome.Failure.Err == nil {
 			return a.releaseFirst(abandoned, pinned != nil, outcome.Failure)
 		}
 		failed = a.examine(outcome.Failure)

@@ -26,7 +26,7 @@ func (a *attempt) otherReserver() *hooks.QueuedWorkload {
 }
 
 // reservationYields reports whether the workload may use reserved room: if it has a
-// higher priority, is a started gang, or is owed the room while the reserver borrows.
+// higher priority, is a started gang, was put first, or is owed the room while the reserver borrows.
 func (a *attempt) reservationYields() bool {
 	w, reserver := a.Workload, a.otherReserver()
 	switch {
@@ -34,18 +34,22 @@ func (a *attempt) reservationYields() bool {
 		return false
 	case w.SortKey.Priority > reserver.SortKey.Priority || w.SortKey.Standing == order.Started:
 		return true
+	case w.SortKey.Priority == reserver.SortKey.Priority && w.SortKey.CompareFirst(&reserver.SortKey) < 0 && reserver.SortKey.Standing != order.Started:
+		return true
 	case a.own != nil:
 		return true // its room was settled first, or by one of these rules
-	case w.SortKey.Queue == reserver.SortKey.Queue || !owed(w):
+	case w.SortKey.Queue == reserver.SortKey.Queue || !owed(w, reserver):
 		return false
 	}
 	cluster := a.snapshot.Cluster
 	defer cluster.Rollback(a.ctx, cluster.Checkpoint())
 	cluster.Lift(a.ctx, a.snapshot.Holds.Reservation())
-	return !owed(reserver)
+	return !owed(reserver, w)
 }
 
-func owed(w *hooks.QueuedWorkload) bool { return w.Queue != nil && w.Profile.Queues.Owed(w) }
+func owed(w, against *hooks.QueuedWorkload) bool {
+	return w.Queue != nil && w.Profile.Queues.Owed(w, against.Queue)
+}
 
 // planReservation turns a decision to wait into one to reserve, if it is this workload's turn to.
 func (a *attempt) planReservation() {
@@ -106,7 +110,7 @@ func (a *attempt) reservedSoFar() *preempt.Plan {
 // mayReserve reports whether the workload has waited long enough. If not, it has it retried then.
 func (a *attempt) mayReserve() bool {
 	policy := a.Workload.Profile.Gangs
-	if policy == nil {
+	if policy == nil || a.Workload.Queue.PausedBy() != nil {
 		return false
 	}
 	from, ever := policy.ReservesFrom(a.Workload)

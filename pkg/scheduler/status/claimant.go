@@ -83,7 +83,7 @@ func (c *claimant) split(held *hold.Hold, flavors *allowance.Flavors, calls func
 	for i, w := range extras {
 		// It has a lone pod's place in line, but never one before its minimum.
 		age := w.pod.Age()
-		own := order.SortKey{Priority: key.Priority, Created: age.Created, Serial: age.Serial}
+		own := order.SortKey{Priority: key.Priority, First: key.First, Created: age.Created, Serial: age.Serial}
 		if minimum == nil && !refusedEverywhere(c.diagnosis) {
 			own.Priority = w.pod.Priority()
 		} else if minimum != nil && own.Before(&key) {
@@ -152,8 +152,8 @@ func dominantShare(queue *quota.Queue, ask allowance.Ask) (share float64) {
 }
 
 func (c *claimant) newPart(key order.SortKey, waiters []waiter, calls func(*v1.Pod) bool) *part {
-	p := &part{demand: demand{Owner: c.Workload, Key: key}}
-	p.Key.Queue, p.Key.Ask = c.Queue.Name, amount.Amounts{}
+	p := &part{demand: demand{Owner: c.Workload, Key: key, User: c.Queue.User}}
+	p.Key.Lane, p.Key.Ask = c.Queue.Lane(), amount.Amounts{}
 	for _, w := range waiters {
 		p.pods, p.Asks, p.Granted = append(p.pods, w.pod), append(p.Asks, w.Ask), p.Granted || calls(w.pod.Object)
 		p.Key.Ask.Add(w.Amounts, 1)

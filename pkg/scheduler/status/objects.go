@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cluster/dialect"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/hooks"
@@ -46,10 +47,15 @@ type Objects struct {
 	// admitted has the ResourceQuota gate's word on groups, which may come before they do.
 	admitted map[types.UID]bool
 
+	// records has the GPU time that an earlier leader left on the queues that this one has not yet gone on from.
+	records map[string]*v1alpha1.GPUTime
+
 	staleGroups sets.Set[gang.Key]
 	queuesStale bool
 	// A timer is set while anything is stale, and makes the writes due.
 	timerSet, due bool
+	// leads is set by the first Flush.
+	leads bool
 }
 
 // object has one object's status: as this leader last wrote it, or else as it was last seen.
@@ -64,7 +70,8 @@ type object struct {
 
 // NewObjects returns a keeper that writes nothing until Flush.
 func NewObjects(options ObjectOptions) *Objects {
-	return &Objects{options: options, byKind: map[*dialect.Kind]map[cache.ObjectName]*object{}, admitted: map[types.UID]bool{}, staleGroups: sets.New[gang.Key]()}
+	return &Objects{options: options, byKind: map[*dialect.Kind]map[cache.ObjectName]*object{}, admitted: map[types.UID]bool{}, staleGroups: sets.New[gang.Key](),
+		records: map[string]*v1alpha1.GPUTime{}}
 }
 
 // Has reports whether any object of a kind exists.
@@ -77,6 +84,9 @@ func (o *Objects) Set(seen *dialect.Object) {
 		if !old.written {
 			old.status = seen.Status
 		}
+		if !o.leads {
+			o.noteRecord(seen)
+		}
 		return
 	}
 	o.Delete(kind, name)
@@ -86,6 +96,13 @@ func (o *Objects) Set(seen *dialect.Object) {
 	o.byKind[kind][name] = &object{status: seen.Status,
 		ref: Ref{Resource: kind.Resource, Namespace: name.Namespace, Name: name.Name, UID: seen.UID, Inline: kind.InlineStatus}}
 	o.queuesStale = o.queuesStale || !kind.IsGroup()
+	o.noteRecord(seen)
+}
+
+func (o *Objects) noteRecord(seen *dialect.Object) {
+	if seen.GPUTime != nil {
+		o.records[seen.Name] = seen.GPUTime
+	}
 }
 
 // Delete forgets a group or a queue.
@@ -95,6 +112,9 @@ func (o *Objects) Delete(kind *dialect.Kind, name cache.ObjectName) {
 		return
 	}
 	o.options.Patcher.Forget(old.ref)
+	if kind == dialect.Queues {
+		delete(o.records, name.Name)
+	}
 	delete(o.admitted, old.ref.UID)
 	delete(o.byKind[kind], name)
 	if len(o.byKind[kind]) == 0 {
@@ -116,7 +136,7 @@ func (o *Objects) NoteChanges(changes ledger.Changes) {
 	for key := range changes.Groups {
 		o.staleGroups.Insert(key)
 	}
-	o.queuesStale = o.queuesStale || changes.Charged || changes.Refunded
+	o.queuesStale = o.queuesStale || changes.Charged || changes.Refunded || changes.Nodes || changes.Devices.Published
 	if changes.Rules {
 		o.NoteAll() // a group's queue may have opened
 	}
@@ -124,6 +144,9 @@ func (o *Objects) NoteChanges(changes ledger.Changes) {
 
 // NoteQueue says that what waits in a queue, or is held there, has changed. It ignores "".
 func (o *Objects) NoteQueue(name string) { o.queuesStale = o.queuesStale || name != "" }
+
+// NoteQueues marks the queues' status as stale.
+func (o *Objects) NoteQueues() { o.queuesStale = true }
 
 // NoteAll marks every status as stale.
 func (o *Objects) NoteAll() {
@@ -147,6 +170,11 @@ func (o *Objects) noteWaiting(key gang.Key, waiting Waiting) {
 
 // Flush writes what is stale if that is due, and otherwise sets the timer for it. The ledger must be settled.
 func (o *Objects) Flush() {
+	o.leads = true
+	for name, record := range o.records {
+		o.options.Ledger.Quotas.Queue(name).Restore(record)
+		delete(o.records, name)
+	}
 	if o.due {
 		o.writeGroups()
 		if o.queuesStale {
@@ -188,7 +216,7 @@ func (o *Objects) writeQueues() {
 		for objectName, own := range objects {
 			name, origin := kind.QueueOf(objectName)
 			if queue := o.options.Ledger.Quotas.Queue(name); queue != nil && queue.Origin == origin {
-				o.write(kind, own, &dialect.View{Queue: queue, Pending: pending[queue]})
+				o.write(kind, own, &dialect.View{Queue: queue, Pending: pending[queue], Warnings: o.options.Ledger.Warnings.OfQueue(queue)})
 			}
 		}
 	}

@@ -1,20 +1,26 @@
 package status
 
 import (
+	"slices"
+
 	v1 "k8s.io/api/core/v1"
 
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/hooks"
+	"muster.dev/muster/pkg/policy/quota"
 )
 
 // warned is what a waiting workload has been told is ignored.
-type warned struct{ restartAfter, priorityClass string }
+type warned struct {
+	restartAfter, priorityClass string
+	queue                       []quota.Problem
+}
 
 // Warn names in events, once while a workload waits, the settings that have no effect.
 // ignoredClass says why its group's priorityClassName has none, or is empty.
-func (w *Writer) Warn(workload *hooks.QueuedWorkload, ignoredClass string) {
-	before, now := w.warned[workload.Workload], warned{workload.Tally.RestartAfter.Warning, ignoredClass}
-	if now == before {
+func (w *Writer) Warn(workload *hooks.QueuedWorkload, ignoredClass string, ofQueue []quota.Problem) {
+	before, now := w.warned[workload.Workload], warned{workload.Tally.RestartAfter.Warning, ignoredClass, ofQueue}
+	if now.restartAfter == before.restartAfter && ignoredClass == before.priorityClass && slices.Equal(ofQueue, before.queue) {
 		return
 	}
 	w.warned[workload.Workload] = now
@@ -22,6 +28,11 @@ func (w *Writer) Warn(workload *hooks.QueuedWorkload, ignoredClass string) {
 	recorder := w.Events.Recorder(first.Spec.SchedulerName)
 	if now.restartAfter != "" && now.restartAfter != before.restartAfter {
 		recorder.Eventf(first, nil, v1.EventTypeWarning, "InvalidRestartAfter", "Scheduling", "%s", now.restartAfter)
+	}
+	for _, warning := range ofQueue {
+		if !slices.Contains(before.queue, warning) {
+			recorder.Eventf(first, nil, v1.EventTypeWarning, warning.Reason, "Scheduling", "%s", warning.Message)
+		}
 	}
 	if ignoredClass == "" || ignoredClass == before.priorityClass {
 		return

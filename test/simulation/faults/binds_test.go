@@ -76,7 +76,7 @@ func (t tree) breaksLimit(p *pod, present []*pod, view span) string {
 			}
 		}
 	}
-	return ""
+	return t.breaksSteering(p, path, present, view)
 }
 
 // mostMembers is the most that the scheduler may have counted towards a gang's minimum, among the pods that match.

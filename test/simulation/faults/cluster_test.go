@@ -135,7 +135,7 @@ func (w director) editQueue() { w.setQueue(w.random.IntN(w.queues), w.queues) }
 // setQueue gives a queue a new spec, whose parent may be one of the first so many queues.
 func (w *world) setQueue(index, parents int) {
 	q := &queue{name: queueName(index), quotas: map[string]quota{"": w.randomQuota()}, cpuLimit: pick(w.random, none, none, none, 12),
-		reclaimable: !w.oneIn(8), strict: w.oneIn(10)}
+		reclaimable: !w.oneIn(8), strict: w.oneIn(10), cpuGuaranteed: none, userLimit: none}
 	if parent := w.random.IntN(2 * w.queues); parent < parents && parent != index {
 		q.parent = queueName(parent)
 	}
@@ -149,7 +149,7 @@ func (w *world) setQueue(index, parents int) {
 	if q.strict {
 		options = append(options, with.StrictFIFO())
 	}
-	object := with.NewQueue(q.name, options...)
+	object := with.NewQueue(q.name, append(options, w.steer(q)...)...)
 	object.Spec.Reclaimable = &q.reclaimable
 	if q.cpuLimit != none {
 		limit := v1.ResourceList{v1.ResourceCPU: *resource.NewQuantity(int64(q.cpuLimit), resource.DecimalSI)}

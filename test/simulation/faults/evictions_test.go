@@ -114,12 +114,13 @@ type contest struct {
 func (c contest) breaksQueueRules() string {
 	own, sound := c.tree.path(c.victim.eviction.preemptor.queue)
 	other, _ := c.tree.path(c.victim.job.queue)
+	stopped := paused(own) && !c.victim.eviction.preemptor.mayReplace(nil, c.view)
 	queued := len(own) > 0 && len(other) > 0
 	for len(own) > 0 && len(other) > 0 && own[len(own)-1] == other[len(other)-1] {
 		own, other = own[:len(own)-1], other[:len(other)-1]
 	}
 	switch {
-	case !sound:
+	case !sound || stopped:
 		return "is for a queue that can start nothing"
 	case c.victim.eviction.reclaim && (!queued || len(own) == 0):
 		return "reclaims from no other queue"
@@ -181,7 +182,13 @@ func (c contest) mostUse(a account) (before, taken, largest int) {
 
 func (c contest) breaksReclaim(own, other []*queue) string {
 	j := c.victim.eviction.preemptor
-	if j.gpus == 0 {
+	level := own[len(own)-1]
+	switch {
+	case c.victim.job.daemon && c.victim.job.gpus == 0:
+		return "reclaims a DaemonSet's pod"
+	case slices.ContainsFunc(other, func(level *queue) bool { return !level.reclaimable }):
+		return "reclaims from a queue that is not reclaimable"
+	case j.gpus == 0 && level.cpuGuaranteed == none:
 		return "reclaims for a job that asks for nothing that is guaranteed"
 	}
 	// The plan's other victims may be asked for a little later.
@@ -191,19 +198,17 @@ func (c contest) breaksReclaim(own, other []*queue) string {
 	if j.mayHaveStarted(c.view) {
 		asked = j.gpus
 	}
-	for _, level := range own {
-		whole := level.accounts(c.on)[0]
-		if used, _ := c.tree.leastUse(whole, staying, c.view); whole.guaranteed != none && used+asked > whole.guaranteed {
-			return "reclaims beyond the guarantee of " + level.name
-		}
-		if !c.onSomeNode(func(on *node) bool {
-			return slices.ContainsFunc(level.accounts(on), func(a account) bool { return a.guaranteed > 0 })
-		}) {
-			return "reclaims for " + level.name + ", which has no guarantee there"
-		}
+	whole := level.accounts(c.on)[0]
+	if used, _ := c.tree.leastUse(whole, staying, c.view); j.gpus > 0 && whole.guaranteed != none && used+asked > whole.guaranteed {
+		return "reclaims beyond the guarantee of " + level.name
 	}
-	if slices.ContainsFunc(other, func(level *queue) bool { return !level.reclaimable }) {
-		return "reclaims from a queue that is not reclaimable"
+	if level.cpuGuaranteed != none {
+		return c.breaksCPUReclaim(other)
+	}
+	if !c.onSomeNode(func(on *node) bool {
+		return slices.ContainsFunc(level.accounts(on), func(a account) bool { return a.guaranteed > 0 })
+	}) {
+		return "reclaims for " + level.name + ", which has no guarantee there"
 	}
 	for _, level := range c.protecting(other) {
 		if !c.onSomeNode(func(on *node) bool { return slices.ContainsFunc(level.accounts(on), c.borrows) }) {

@@ -29,6 +29,9 @@ func (w *world) randomJob() *job {
 	if !w.oneIn(5) {
 		j.queue = queueName(w.random.IntN(w.queues))
 	}
+	if w.steered {
+		j.user = pick(w.random, "", "ann", "bob")
+	}
 	w.jobs = append(w.jobs, j)
 	return j
 }
@@ -43,11 +46,12 @@ func (w director) addJob() {
 	if w.dra {
 		j.claimsGPUs, j.sharesClaim = !w.oneIn(3), w.oneIn(3) && j.gang
 	}
+	j.daemon = w.steered && !j.gang && j.controller == unknownController && w.oneIn(2)
 	w.drawRole(j)
 	w.constrain(j)
 	w.logf("%s: %d of %d x (%d GPUs %s, %d CPUs) %s, priority %d, queue %q, grouped=%t eager=%t neverPreempts=%t exit=%s",
 		j.name, j.minimum.latest(), j.size, j.gpus, j.model, j.cpus, j.constraint, j.priority, j.queue, j.grouped, j.eager, j.neverPreempts, j.exitAfter)
-	w.logf("  of a %q, role %+v, restarts=%t saves=%t claimsGPUs=%t sharesClaim=%t", j.controller, j.role, j.restarts, j.saves, j.claimsGPUs, j.sharesClaim)
+	w.logf("  of a %q, role %+v, restarts=%t saves=%t claimsGPUs=%t sharesClaim=%t user=%q daemon=%t", j.controller, j.role, j.restarts, j.saves, j.claimsGPUs, j.sharesClaim, j.user, j.daemon)
 	w.report(j)
 	w.reconcile(j)
 }
@@ -91,7 +95,7 @@ func (w *world) addPod(j *job, inRole bool, options ...with.PodOption) *pod {
 		prepared: never, inRole: inRole, marked: map[string][]moment{}}
 	p.cpus.set(0, j.cpus)
 	j.pods, w.pods = append(j.pods, p), append(w.pods, p)
-	options = append(options, with.Owner("Job", j.name), with.CPU(strconv.Itoa(j.cpus)), with.Priority(j.priority), with.ExitAfter(j.exitAfter))
+	options = append(options, with.Owner(j.ownerKind(), j.name), with.CPU(strconv.Itoa(j.cpus)), with.Priority(j.priority), with.ExitAfter(j.exitAfter))
 	add := func(wanted bool, option with.PodOption) {
 		if wanted {
 			options = append(options, option)
@@ -102,6 +106,7 @@ func (w *world) addPod(j *job, inRole bool, options ...with.PodOption) *pod {
 	add(j.restarts, with.Annotation(v1alpha1.RestartAfterAnnotation, restartAfter.String()))
 	add(j.saves, with.Annotation(simulation.SavesAnnotation, ""))
 	add(j.queue != "", with.Queue(j.queue))
+	add(j.user != "", with.Label(userLabel, j.user))
 	add(j.neverPreempts, with.NeverPreempting())
 	w.cluster.Pod(p.name, slices.Concat(options, w.gpusOf(p), j.membership(), w.placementOf(p))...)
 	return p

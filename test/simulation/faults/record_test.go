@@ -55,6 +55,7 @@ type nodeState struct {
 // job stands for a controller, which keeps size pods until they have succeeded.
 type job struct {
 	name, queue, model string
+	user               string
 	gpus, cpus         int
 	priority           int32
 	size               int
@@ -75,6 +76,8 @@ type job struct {
 	claimsGPUs, sharesClaim bool
 	// resized means that its size or its minimum has changed.
 	resized bool
+	// A daemon's pod belongs to a DaemonSet.
+	daemon bool
 	// A foreign job's pod is bound by another scheduler.
 	foreign bool
 	// maimed means that something other than the scheduler took it below its minimum after it began.
@@ -171,9 +174,10 @@ type quota struct{ guaranteed, limit int }
 type queue struct {
 	name, parent string
 	// quotas has the queue's own under "", and each flavor's under its model.
-	quotas              map[string]quota
-	cpuLimit            int
-	reclaimable, strict bool
+	quotas map[string]quota
+	// userLimit is in GPUs.
+	cpuGuaranteed, cpuLimit, userLimit int
+	reclaimable, strict, paused        bool
 }
 
 // tree is all queues at one time. It is never changed.

@@ -89,7 +89,7 @@ func (w judge) judgeWaiting() {
 	plain = plain && !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.state.latest().hot })
 	for _, j := range filter(w.jobs, (*job).complete) {
 		path, sound := w.trees.latest().path(j.queue)
-		if !sound || len(path) > 0 && path[0].strict && count(w.jobs, func(other *job) bool { return other.queue == j.queue && other.complete() }) > 1 {
+		if !sound || paused(path) || len(path) > 0 && path[0].strict && count(w.jobs, func(other *job) bool { return other.queue == j.queue && other.complete() }) > 1 {
 			continue
 		}
 		// These are the pods that it can outrank with no guarantee to weigh. One that was nominated may have reclaimed held room.
@@ -137,6 +137,9 @@ func (w judge) room(j *job, stays func(*pod) bool) int {
 	path, _ := t.path(j.queue)
 	whole := mostPods
 	for _, level := range path {
+		if level.userLimit != none {
+			whole = min(whole, times(level.userLimit-t.userUse(level, j, staying, at(w.now())), j.gpus))
+		}
 		for model, quota := range level.quotas {
 			gpus, cpus := t.leastUse(account{quota, level, model}, staying, at(w.now()))
 			allowed := mostPods

@@ -55,6 +55,8 @@ type settings struct {
 	measuresLoad             bool
 	// dra means that GPUs are DRA devices.
 	dra bool
+	// steered queues may have users, a pause, work that is put first, and a guarantee of CPU.
+	steered bool
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -71,6 +73,7 @@ func newWorld(t *testing.T, cluster *simulation.Cluster, seed uint64) *world {
 		queues:       2 + w.random.IntN(3),
 		measuresLoad: w.oneIn(3),
 		dra:          seed%3 == 2,
+		steered:      seed%2 == 1,
 	}
 	w.faulting = w.failures > 0
 	w.logf("seed %d: %d%% of writes fail, reserveAfter %s, minRuntime %s, dra=%t", seed, w.failures, w.reserveAfter, w.minRuntime, w.dra)

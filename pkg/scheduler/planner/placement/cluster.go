@@ -152,10 +152,10 @@ func (c *Cluster) touch(node *Node) {
 }
 
 // Hold keeps room on a node for a pod, against every plan. It implements hold.Nodes.
-func (c *Cluster) Hold(name string, pod fwk.PodInfo, devices []*dra.Allocation) (labels map[string]string, exists bool) {
+func (c *Cluster) Hold(name string, pod fwk.PodInfo, devices []*dra.Allocation) (held quota.Node, exists bool) {
 	node := c.byName[name]
 	if node == nil {
-		return nil, false
+		return held, false
 	}
 	for _, allocation := range devices {
 		held := allocation.AsHeld()
@@ -164,7 +164,7 @@ func (c *Cluster) Hold(name string, pod fwk.PodInfo, devices []*dra.Allocation) 
 	}
 	node.held = append(slices.Clip(node.held), pod)
 	c.rebuild(node)
-	return node.Labels(), true
+	return c.ledger.Node(name), true
 }
 
 // Release ends a Hold.

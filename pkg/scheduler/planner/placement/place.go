@@ -130,7 +130,7 @@ func (c *Cluster) shortInFlavors(ctx context.Context, request *Request) *quota.S
 			}
 			room := missing
 			for account := range request.Queue.AccountsOn(node.Labels()) {
-				if headroom := account.Headroom(name, false); headroom < room {
+				if headroom := account.Headroom(name); headroom < room {
 					room, full = max(0, headroom), account
 				}
 			}
@@ -141,7 +141,7 @@ func (c *Cluster) shortInFlavors(ctx context.Context, request *Request) *quota.S
 		}
 		c.Rollback(ctx, checkpoint)
 		if missing > 0 && full != nil {
-			return &quota.Shortfall{Account: full, Resource: name, Asked: max(0, full.Headroom(name, false)) + missing}
+			return &quota.Shortfall{Account: full, Resource: name, Asked: max(0, full.Headroom(name)) + missing}
 		}
 	}
 	return nil

@@ -105,9 +105,10 @@ func (c *Cluster) add(ctx context.Context, node *Node, pod *framework.PodInfo) {
 	c.push(ctx, change)
 }
 
+// charge is for limits only, so it leaves out the cover.
 func (c *Cluster) charge(queue *quota.Queue, node *Node, amounts amount.Amounts) {
 	if queue != nil {
-		charge := &quota.Charge{Queue: queue.Name, NodeLabels: node.Labels(), Amounts: amounts}
+		charge := &quota.Charge{Queue: queue.Name, User: queue.User, NodeLabels: node.Labels(), Amounts: amounts}
 		c.quotas.Add(charge)
 		c.onRollback(func() { c.quotas.Remove(charge) })
 	}

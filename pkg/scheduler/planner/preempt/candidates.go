@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"muster.dev/muster/apis/extension"
 	"muster.dev/muster/pkg/cluster/dra"
@@ -27,8 +26,9 @@ type candidate struct {
 	charge *quota.Charge
 	parts  []*quota.Charge
 
-	outranked bool
-	reclaim   hooks.ReclaimVictim
+	// exempt ones are never reclaimed.
+	outranked, exempt bool
+	reclaim           hooks.ReclaimVictim
 }
 
 // gather lists the candidates in p.candidates, and builds the problem around them.
@@ -57,7 +57,7 @@ func (p *victimProblem) gather() {
 	// A member that gives no ground for reclaim itself may still fall with a sibling that does.
 	reclaimable := map[*ledger.Workload]bool{}
 	for _, c := range p.candidates {
-		reclaimable[c.workload()] = reclaimable[c.workload()] || c.reclaim.Levels() > 0
+		reclaimable[c.workload()] = reclaimable[c.workload()] || c.reclaim.Level() > 0
 	}
 	p.candidates = slices.DeleteFunc(p.candidates, func(c candidate) bool { return !c.outranked && !reclaimable[c.workload()] })
 	p.build()
@@ -73,7 +73,7 @@ func (c *candidate) workload() *ledger.Workload {
 // consider adds a candidate, unless no rule could allow its eviction.
 func (p *victimProblem) consider(c candidate, lacks []v1.ResourceName) {
 	if p.draining {
-		c.outranked = c.hold == nil && !ownedByDaemonSet(c.pod.Object)
+		c.outranked = c.hold == nil && !c.pod.OfDaemonSet()
 	} else {
 		c.outranked = p.outranks(c.workload().Tally.HighestPriority)
 	}
@@ -90,13 +90,18 @@ func (p *victimProblem) consider(c candidate, lacks []v1.ResourceName) {
 	if c.hold != nil {
 		c.parts = []*quota.Charge{c.charge}
 	} else if queue != "" {
-		c.parts = c.pod.Charges()
-		c.charge = &quota.Charge{Queue: queue, NodeLabels: c.parts[0].NodeLabels, Amounts: c.pod.Footprint()}
+		c.parts, c.charge = c.pod.Charges(), c.pod.FullCharge()
+	}
+	if c.exempt = c.charge == nil || !c.pod.Reclaimable(c.charge); c.exempt {
+		if !c.outranked {
+			return
+		}
+		lacks = nil
 	}
 	c.reclaim = outsideQueues{}
 	if !p.draining {
 		p.result.DependsOnQuota = p.result.DependsOnQuota || p.Queue != nil && queue != ""
-		if p.closesCircle(lineage, c.charge) || c.hold == nil && p.protected(c.pod) {
+		if p.closesCircle(lineage, c.charge) || c.hold == nil && p.protected(c.pod, queue) {
 			return
 		}
 		if p.reclaim != nil && c.charge != nil {
@@ -112,45 +117,40 @@ func (p *victimProblem) closesCircle(lineage *ledger.Lineage, charge *quota.Char
 }
 
 // protected reports whether a plugin protects the pod, or its eviction was refused a moment ago.
-func (p *victimProblem) protected(pod *ledger.Pod) bool {
+func (s *search) protected(pod *ledger.Pod, queue string) bool {
 	started, known := pod.StartedAt()
 	if !known {
-		started = p.Now
+		started = s.Now
 	}
 	group := pod.Workload.Group
-	preemptor := extension.Preemptor{Namespace: p.Key.Namespace, Queue: p.Admission.Queue, Priority: p.SortKey.Priority, Now: p.Now}
-	target := extension.Victim{Pod: pod.Object, Queue: pod.Queue(), Started: started, Unpreemptable: pod.Membership.Unpreemptable || group != nil && group.Unpreemptable}
+	preemptor := extension.Preemptor{Namespace: s.Key.Namespace, Queue: s.Admission.Queue, Priority: s.SortKey.Priority, Now: s.Now}
+	target := extension.Victim{Pod: pod.Object, Queue: queue, Started: started, Unpreemptable: pod.Membership.Unpreemptable || group != nil && group.Unpreemptable}
 	until := pod.SpareUntil
-	for _, filter := range p.Profile.EvictionFilters {
+	for _, filter := range s.Profile.EvictionFilters {
 		protection := filter.Protect(preemptor, target)
 		if protection.Indefinite {
-			p.result.Protected = true
+			s.result.Protected = true
 			return true
 		}
 		if protection.Until.After(until) {
 			until = protection.Until
 		}
 	}
-	if !p.Now.Before(until) {
+	if !s.Now.Before(until) {
 		return false
 	}
-	p.result.Protected = true
-	p.retryAt(until)
+	s.result.Protected = true
+	s.retryAt(until)
 	return true
 }
 
 // outsideQueues stands for a victim to which the queues' rules do not apply.
 type outsideQueues struct{}
 
-func (outsideQueues) Levels() int          { return 0 }
+func (outsideQueues) Level() quota.Levels  { return 0 }
 func (outsideQueues) Reclaimable() bool    { return false }
 func (outsideQueues) Move(int64)           {}
 func (outsideQueues) KeepsGuarantee() bool { return true }
-
-func ownedByDaemonSet(pod *v1.Pod) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && owner.Kind == "DaemonSet"
-}
 
 // lacksOn lists what the preemptor is short of on a node, or under a limit there.
 func (p *victimProblem) lacksOn(node *placement.Node) []v1.ResourceName {
@@ -161,7 +161,7 @@ func (p *victimProblem) lacksOn(node *placement.Node) []v1.ResourceName {
 	for _, name := range p.resources {
 		short := node.Offers(name) && node.Free(name) < min(p.takes[name], node.Allocatable(name)) || p.lacksDevices(node, name)
 		for account := range p.Request.Queue.AccountsOn(node.Labels()) {
-			short = short || account.Headroom(name, false) < min(amount.Ceiling, p.demand[name])
+			short = short || account.Headroom(name) < min(amount.Ceiling, p.demand[name])
 		}
 		if short {
 			lacks = append(lacks, name)
@@ -189,15 +189,15 @@ func (p *victimProblem) lacksDevices(node *placement.Node, name v1.ResourceName)
 // rules is victim.Rules for one degree of reclaim.
 type rules struct {
 	*victimProblem
-	// levels is how much of the preemptor's path stays within its guarantees. 0 reclaims nothing.
-	levels int
+	// levels are where the preemptor stays within its guarantees. With none it reclaims nothing.
+	levels quota.Levels
 }
 
 func (r rules) Allows(unit []int) bool {
 	first := &r.candidates[unit[0]]
-	if levels := first.reclaim.Levels(); levels > 0 && levels <= r.levels && first.reclaim.Reclaimable() &&
+	if r.levels.Has(first.reclaim.Level()) && first.reclaim.Reclaimable() &&
 		!slices.ContainsFunc(unit, func(i int) bool {
-			return r.candidates[i].charge == nil || r.candidates[i].charge.Queue != first.charge.Queue
+			return r.candidates[i].exempt || r.candidates[i].charge.Queue != first.charge.Queue
 		}) {
 		return true
 	}

@@ -260,7 +260,7 @@ func (s *search) deservesHold(places []placement.Place) bool {
 	queue := s.Request.Queue
 	return slices.ContainsFunc(s.leaving, func(pod *ledger.Pod) bool {
 		counted := nodes[pod.Node] || queue != nil && pod.Queue() == queue.Name
-		return counted && (s.outranks(pod.Priority()) || pod.Eviction() != ledger.NotEvicted && queue != nil && s.Profile.Queues.Owed(s.QueuedWorkload))
+		return counted && (s.outranks(pod.Priority()) || pod.Eviction() != ledger.NotEvicted && queue != nil && s.Profile.Queues.Owed(s.QueuedWorkload, nil))
 	})
 }
 

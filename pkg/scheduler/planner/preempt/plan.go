@@ -6,7 +6,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/pkg/cluster/ledger"
-	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/quota"
 	"muster.dev/muster/pkg/policy/victim"
@@ -18,7 +17,7 @@ const replans = 16
 
 // planAcrossTopology returns the cheapest plan inside one required domain. A
 // preferred domain wins only if it disturbs no more than the cheapest plan of all.
-func (p *victimProblem) planAcrossTopology(levels int) *Plan {
+func (p *victimProblem) planAcrossTopology(levels quota.Levels) *Plan {
 	topology, scopes := p.Request.Topology, [][]*placement.Node{p.Cluster.Nodes()}
 	if topology.Required != "" {
 		scopes = p.split(scopes, topology.Required)
@@ -61,7 +60,7 @@ func (p *victimProblem) splitByDevices(scopes [][]*placement.Node) (reaches [][]
 	return reaches
 }
 
-func (p *victimProblem) cheapestAmong(scopes [][]*placement.Node, levels int) (best *Plan) {
+func (p *victimProblem) cheapestAmong(scopes [][]*placement.Node, levels quota.Levels) (best *Plan) {
 	for _, scope := range scopes {
 		usable := sets.New(scope...).Delete(p.RefusedByExtenders...)
 		for range replans {
@@ -76,6 +75,10 @@ func (p *victimProblem) cheapestAmong(scopes [][]*placement.Node, levels int) (b
 			}
 			places, hot := p.verify(chosen.Victims, chosen.Placements, levels)
 			if places == nil {
+				if lean := p.coverLess(levels, usable.Has); lean != nil {
+					usable.Delete(lean...)
+					continue
+				}
 				break
 			}
 			if hot != nil {
@@ -94,7 +97,7 @@ func (p *victimProblem) cheapestAmong(scopes [][]*placement.Node, levels int) (b
 }
 
 // narrow falls back on full trials, which see what the search's view of one node at a time cannot.
-func (p *victimProblem) narrow(levels int) *Plan {
+func (p *victimProblem) narrow(levels quota.Levels) *Plan {
 	chosen := victim.Narrow(p.pose(levels, func(*placement.Node) bool { return false }), func(evicted []int) bool {
 		places, _ := p.verify(evicted, nil, levels)
 		return places != nil
@@ -114,7 +117,7 @@ func (p *victimProblem) narrow(levels int) *Plan {
 
 // verify places the members for real with the victims gone: on the planned
 // nodes, if there are any. It also returns those that would stay too hot.
-func (p *victimProblem) verify(victims []int, planned []victim.Placement, levels int) (places []placement.Place, hot []*placement.Node) {
+func (p *victimProblem) verify(victims []int, planned []victim.Placement, levels quota.Levels) (places []placement.Place, hot []*placement.Node) {
 	checkpoint := p.Cluster.Checkpoint()
 	gone := make([]placement.Resident, len(victims))
 	for i, index := range victims {
@@ -145,28 +148,8 @@ func (p *victimProblem) verify(victims []int, planned []victim.Placement, levels
 	return places, p.hotNodes(p.groups, places, gone)
 }
 
-func (p *victimProblem) staysWithinGuarantees(places []placement.Place, levels int) bool {
-	asked := map[*quota.Account]amount.Amounts{}
-	for _, place := range places {
-		for account := range p.Request.Queue.AccountsOn(place.Node.Labels()) {
-			if asked[account] == nil {
-				asked[account] = amount.Amounts{}
-			}
-			asked[account].Add(place.Charge, 1)
-		}
-	}
-	for account, ask := range asked {
-		for name, value := range ask {
-			if value > p.headroom(account, name, levels) {
-				return false
-			}
-		}
-	}
-	return true
-}
-
 // plan names the victims, and the rule that lets each go.
-func (p *victimProblem) plan(chosen *victim.Plan, places []placement.Place, levels int) *Plan {
+func (p *victimProblem) plan(chosen *victim.Plan, places []placement.Place, levels quota.Levels) *Plan {
 	plan := &Plan{Places: places, Priority: p.SortKey.Priority, Cost: chosen.Cost, Lineage: &ledger.Lineage{}}
 	taker := rules{victimProblem: p}
 	for _, index := range chosen.Victims {

@@ -2,6 +2,7 @@ package preempt
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -131,10 +132,13 @@ func (p *victimProblem) describe(c *candidate) victim.Pod {
 	} else if c.hold == nil {
 		cost := p.Profile.Preemption.Cost(c.pod, c.workload(), p.Now)
 		pod.Priority, pod.GPUs, pod.GPUSeconds, pod.Seconds = int32(cost.Priority), cost.GPUs, cost.GPUSeconds, cost.Seconds
+		if c.reclaim.Level() > 0 && p.Ledger.GrewPastLimit(c.pod) {
+			pod.Priority = math.MinInt32
+		}
 	}
 	if c.charge != nil {
 		pod.Refund = p.vector(c.charge.Amounts)
-		for account := range p.Ledger.Quotas.Queue(c.charge.Queue).AccountsOn(c.charge.NodeLabels) {
+		for account := range p.Ledger.Quotas.AccountsOf(c.charge) {
 			if at := slices.Index(p.accounts, account); at >= 0 {
 				pod.Quotas = append(pod.Quotas, at)
 			}
@@ -162,37 +166,15 @@ func (p *victimProblem) formGangs() {
 	}
 }
 
-// reclaimLevels lists the degrees of reclaim that some candidate is open to. 0 is priority alone.
-func (p *victimProblem) reclaimLevels() []int {
-	var levels []int
-	for _, c := range p.candidates {
-		if c.outranked && !slices.Contains(levels, 0) {
-			levels = append(levels, 0)
-		}
-		if own := c.reclaim.Levels(); own > 0 && !p.holdsOnly && !slices.Contains(levels, own) {
-			levels = append(levels, own)
-		}
-	}
-	slices.Sort(levels)
-	return levels
-}
-
-// headroom is how much more of a resource the preemptor may charge to an account, at this degree of reclaim.
-func (p *victimProblem) headroom(account *quota.Account, name v1.ResourceName, levels int) int64 {
-	if p.reclaim == nil {
-		return account.Headroom(name, false)
-	}
-	return p.reclaim.Headroom(account, name, levels)
-}
-
 // pose returns the problem for one degree of reclaim, with members only on the usable nodes.
-func (p *victimProblem) pose(levels int, usable func(*placement.Node) bool) *victim.Problem {
+func (p *victimProblem) pose(levels quota.Levels, usable func(*placement.Node) bool) *victim.Problem {
 	problem := p.problem
 	problem.Rules = rules{p, levels}
+	covered := p.mostCovered(levels, usable)
 	for _, account := range p.accounts {
 		headroom := make(victim.Vector, len(p.resources))
 		for i, name := range p.resources {
-			headroom[i] = p.headroom(account, name, levels)
+			headroom[i] = p.headroom(account, name, levels, covered[account][name])
 			if account.Flavor == "" {
 				headroom[i] -= max(0, p.Request.MinCharge[name]-p.demand[name])
 			}

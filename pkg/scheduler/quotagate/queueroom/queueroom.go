@@ -104,15 +104,18 @@ func (j judge) full(group *gang.Group) *admit.QueueFull {
 	return &admit.QueueFull{Why: why, Unsure: !sure}
 }
 
-// shortage names a limit that has no room for the group, whatever it might evict, or returns "".
+// shortage names a pause, or a limit that has no room for the group, whatever it might evict, or returns "".
 func (j judge) shortage(queue *quota.Queue, group *gang.Group) string {
+	if pause := queue.Pause(); pause != nil {
+		return pause.Message
+	}
 	ask := group.MinResources
 	if queue.Short(ask) == nil {
 		return ""
 	}
-	for _, level := range queue.Path() {
+	for i, level := range queue.Path() {
 		// Under an ancestor's limit, it can take its guarantee back from the other queues there.
-		if level != queue && queue.Entitled(ask) {
+		if i > 0 && queue.Path()[i-1].Within(ask) {
 			break
 		}
 		for _, name := range level.Limit.Names() {
