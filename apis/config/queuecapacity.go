@@ -34,8 +34,8 @@ func (a *QueueCapacityArgs) Default() {
 // Validate implements Args.
 func (a *QueueCapacityArgs) Validate(path *field.Path) field.ErrorList {
 	var errs field.ErrorList
-	if halfLife := a.UsageHalfLife; halfLife != nil && halfLife.Duration < 0 {
-		errs = append(errs, field.Invalid(path.Child("usageHalfLife"), halfLife.Duration.String(), "must not be negative"))
+	if a.UsageHalfLife != nil {
+		errs = notNegative(a.UsageHalfLife, path.Child("usageHalfLife"))
 	}
 	for _, class := range slices.Sorted(maps.Keys(a.DeviceClasses)) {
 		if name := string(a.DeviceClasses[class]); !isExtendedResource(name) {

@@ -178,10 +178,7 @@ func (l *loop) lead() {
 
 	l.gauges.publishGPUs()
 	l.every(gaugeInterval, l.gauges.publishGPUs)
-	l.every(recountInterval, func() {
-		l.recount.due = true
-		l.status.Objects.NoteQueues() // a record of GPU time may be due
-	})
+	l.every(recountInterval, func() { l.recount.due = true })
 	l.every(orphanInterval, func() { l.claims.release(l.ledger.Devices.Orphans()) })
 	l.every(remindInterval, func() {
 		for entry := range l.queue.Entries() {

@@ -80,21 +80,24 @@ func TestGPUTimeAcrossAnOutage(t *testing.T) {
 		c.Start(simulation.Options{})
 		simulation.Pass(5 * time.Second)
 		first := c.QueueStatus("team").GPUTime
-		simulation.Pass(20 * time.Minute)
-		assert.Equal(t, first, c.QueueStatus("team").GPUTime, "steady use is not written")
+		simulation.Pass(time.Hour)
+		c.Stop()
+		simulation.Pass(30 * time.Hour)
+		c.Start(simulation.Options{})
+		simulation.Pass(time.Hour)
+		assert.Equal(t, first, c.QueueStatus("team").GPUTime, "steady use is not written, by any leader")
 
-		simulation.Pass(2 * time.Hour)
 		c.Stop()
 		c.Pods.Remove("short")
-		simulation.Pass(30 * time.Hour)
+		simulation.Pass(time.Minute)
 		c.Start(simulation.Options{})
 		simulation.Pass(5 * time.Second)
 		c.Pods.Remove("long")
 		simulation.Pass(5 * time.Second)
-		ran := 2*time.Hour + 20*time.Minute
+		ran := 32*time.Hour + 5*time.Second
 		for _, queue := range []string{"team", "org"} {
 			record := c.QueueStatus(queue).GPUTime
-			assert.InDelta(t, 6*ran.Seconds()+4*30*3600, record.GPUSeconds, 2*3600, "what ended unseen counts for an hour at most")
+			assert.InDelta(t, 6*ran.Seconds()+4*65, record.GPUSeconds, 2*61, "what ended unseen may count until the next leader")
 			assert.Less(t, record.RecentGPUSeconds, record.GPUSeconds*3/4)
 			assert.Nil(t, record.GPUs)
 		}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -74,7 +75,8 @@ func New(s *snapshot.Snapshot) *Report {
 	r := &Report{Items: []Queue{}, Hidden: s.Hidden}
 	r.addBelow(nil, "", children, s.Pending())
 	for i := range r.Items {
-		r.Items[i].Warnings = s.QueueWarnings(s.Ledger.Quotas.Queue(r.Items[i].Name))
+		item := &r.Items[i]
+		item.Warnings, item.GPUHours = s.QueueWarnings(item.Name), math.Round(100*s.Ledger.Quotas.Meters.GPUSeconds(item.Name)/time.Hour.Seconds())/100
 	}
 	return r
 }
@@ -83,10 +85,8 @@ func (r *Report) addBelow(parent *quota.Queue, trunk string, children map[*quota
 	for i, queue := range children[parent] {
 		item := Queue{
 			Name: queue.Name, Parent: queue.Parent, Weight: queue.Weight, Strict: queue.Strict, Reclaimable: queue.Reclaimable,
-			Usage: usageOf(queue.Total), Pending: pending[queue].List(), Overcommitted: queue.Overcommitted,
+			Usage: usageOf(queue.Total), Pending: pending[queue].List(), Overcommitted: queue.Overcommitted, Paused: queue.Paused,
 		}
-		seconds, _ := queue.GPUSeconds()
-		item.Paused, item.GPUHours = queue.Paused, math.Round(seconds/36)/100
 		if queue.Problem != nil {
 			item.Problem = queue.Problem.Message
 		}

@@ -15,7 +15,6 @@ import (
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
-	"muster.dev/muster/pkg/policy/quota"
 )
 
 // Snapshot is a cluster at one moment. It is not safe for concurrent use.
@@ -70,7 +69,7 @@ func New(objects Objects, now time.Time) *Snapshot {
 	s.addDevices()
 	s.countClaimNames()
 	for name, status := range s.statuses {
-		s.Ledger.Quotas.Queue(name).Resume(status.GPUTime)
+		s.Ledger.Quotas.Meters.Restore(name, status.GPUTime)
 	}
 	s.formLines()
 	s.holdNominations()
@@ -166,8 +165,8 @@ func (s *Snapshot) trustStatuses() {
 }
 
 // QueueWarnings returns what the scheduler last warned of on a queue. It knows the nodes and its own arguments, and a user may not.
-func (s *Snapshot) QueueWarnings(queue *quota.Queue) (warnings []string) {
-	for _, condition := range s.statuses[queue.Name].Conditions {
+func (s *Snapshot) QueueWarnings(queue string) (warnings []string) {
+	for _, condition := range s.statuses[queue].Conditions {
 		if condition.Type == v1alpha1.QueueOverLimit || condition.Type == v1alpha1.QueueIneffective {
 			warnings = append(warnings, condition.Message)
 		}

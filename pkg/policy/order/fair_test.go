@@ -42,8 +42,7 @@ func TestAMonthIsSharedByWeight(t *testing.T) {
 					used[name], total = used[name]+float64(gpus)*runs.Seconds(), total+float64(gpus)*runs.Seconds()
 				}
 				for name, weight := range weights {
-					counted, _ := tree.Queue(name).GPUSeconds()
-					assert.InEpsilon(t, used[name], counted, 1e-9)
+					assert.InEpsilon(t, used[name], tree.Meters.GPUSeconds(name), 1e-9)
 					assert.InEpsilon(t, float64(weight)/4, used[name]/total, 0.05, "the share of %s", name)
 				}
 			})

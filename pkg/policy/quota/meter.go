@@ -6,7 +6,6 @@ import (
 	"math"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -16,9 +15,6 @@ import (
 )
 
 const (
-	// RecordInterval is the longest that the record of a queue with running GPUs goes unwritten.
-	// So GPUs that a new leader no longer finds cannot have run for longer than that after it.
-	RecordInterval = time.Hour
 	// longestHorizon is for how long present use is expected to go on, when it is weighed against the past.
 	longestHorizon = time.Hour
 	// turnsLast is how long a turn is good for though the past moves on.
@@ -160,34 +156,25 @@ func gpusOf(record *v1alpha1.GPUTime) int64 {
 	if record.GPUs == nil {
 		return 0
 	}
-	return amount.FromList(v1.ResourceList{v1.ResourceCPU: *record.GPUs})[v1.ResourceCPU]
+	return max(0, record.GPUs.MilliValue())
 }
 
-// Restore goes on from the record of an earlier leader. The queue's pods must have been charged.
-// The recorded GPUs that still run are counted up to now, and the others for RecordInterval at most.
-func (q *Queue) Restore(record *v1alpha1.GPUTime) { q.restore(record, q.Total.meter.gpus) }
-
-// Resume is Restore for a reader that may not see the queue's pods. The record may be nil.
-func (q *Queue) Resume(record *v1alpha1.GPUTime) {
-	if record != nil {
-		q.restore(record, gpusOf(record))
+// Restore goes on from the record, which may be nil, that a leader left on a queue. Its GPUs count as having run until now.
+func (m *Meters) Restore(queue string, record *v1alpha1.GPUTime) {
+	own := m.all[meterKey{queue: queue}]
+	if record == nil || own == nil {
+		return
 	}
+	own.total, own.recent, own.recentGuaranteed = float64(record.GPUSeconds), float64(record.RecentGPUSeconds), float64(record.RecentGuaranteedGPUSeconds)
+	own.run(m.now.Sub(record.AsOf.Time), gpusOf(record))
+	own.at, m.tree.allMoved = m.now, true
 }
 
-func (q *Queue) restore(record *v1alpha1.GPUTime, running int64) {
-	m, gpus := q.Total.meter, gpusOf(record)
-	m.total, m.recent, m.recentGuaranteed = float64(record.GPUSeconds), float64(record.RecentGPUSeconds), float64(record.RecentGuaranteedGPUSeconds)
-	gap := m.now.Sub(record.AsOf.Time)
-	m.run(min(gap, RecordInterval), gpus)
-	m.run(gap-RecordInterval, min(gpus, running))
-	m.at, q.tree.allMoved = m.now, true
-}
-
-// GPUSeconds counts from when the queue was made. recent is the same, decayed.
-func (q *Queue) GPUSeconds() (total, recent float64) {
-	m := q.Total.meter
-	m.catchUp()
-	return m.total, m.recent
+// GPUSeconds counts from when a queue was made. The queue must exist.
+func (m *Meters) GPUSeconds(queue string) float64 {
+	own := m.all[meterKey{queue: queue}]
+	own.catchUp()
+	return own.total
 }
 
 // record returns the previous one, which may be nil, for as long as that tells its readers the truth.
@@ -212,7 +199,7 @@ func (m *meter) record(previous *v1alpha1.GPUTime) *v1alpha1.GPUTime {
 		return record
 	}
 	age := m.now.Sub(previous.AsOf.Time)
-	if read := float64(previous.GPUSeconds) + gpus*age.Seconds(); gpusOf(previous) == m.gpus && math.Abs(read-m.total) <= 1+gpus && (m.gpus == 0 || age < RecordInterval/2) {
+	if read := float64(previous.GPUSeconds) + gpus*age.Seconds(); gpusOf(previous) == m.gpus && math.Abs(read-m.total) <= 1+gpus {
 		return previous
 	}
 	record.GPUSeconds = max(record.GPUSeconds, min(previous.GPUSeconds, whole(m.total)))

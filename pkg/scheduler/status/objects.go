@@ -145,9 +145,6 @@ func (o *Objects) NoteChanges(changes ledger.Changes) {
 // NoteQueue says that what waits in a queue, or is held there, has changed. It ignores "".
 func (o *Objects) NoteQueue(name string) { o.queuesStale = o.queuesStale || name != "" }
 
-// NoteQueues marks the queues' status as stale.
-func (o *Objects) NoteQueues() { o.queuesStale = true }
-
 // NoteAll marks every status as stale.
 func (o *Objects) NoteAll() {
 	o.queuesStale = true
@@ -172,7 +169,7 @@ func (o *Objects) noteWaiting(key gang.Key, waiting Waiting) {
 func (o *Objects) Flush() {
 	o.leads = true
 	for name, record := range o.records {
-		o.options.Ledger.Quotas.Queue(name).Restore(record)
+		o.options.Ledger.Quotas.Meters.Restore(name, record)
 		delete(o.records, name)
 	}
 	if o.due {
