@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"muster.dev/muster/pkg/sandbox/with"
 	"muster.dev/muster/test/simulation"
@@ -239,5 +240,20 @@ func TestAPausedQueueReplacesOnlyWhatItLoses(t *testing.T) {
 		pod("gang-3", "gang", with.MinMember(2))
 		simulation.Pass(time.Minute)
 		assert.ElementsMatch(t, []string{"fails-1", "grows-0", "gang-0", "gang-2"}, bound(c))
+	})
+}
+
+func TestWorkThatIsExitingCostsItsQueueNoOther(t *testing.T) {
+	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
+		c.Node("only", with.GPUs(8))
+		c.SetQueue(with.NewQueue("a", with.Guaranteed(4)))
+		c.SetQueue(with.NewQueue("b", with.Guaranteed(4)))
+		c.Pod("stays", with.GPUs(4), with.Queue("a"), with.OnNode("only"))
+		c.Pod("exits", with.GPUs(4), with.Queue("a"), with.OnNode("only"), with.ExitAfter(20*time.Second))
+		require.NoError(t, c.Client.CoreV1().Pods(metav1.NamespaceDefault).Delete(t.Context(), "exits", metav1.DeleteOptions{}))
+		c.Pod("owner", with.GPUs(4), with.Queue("b"))
+		c.Start(simulation.Options{Args: map[string]string{"GPUPreemption": "{victimExitTimeout: 1s}"}})
+		simulation.Pass(time.Minute)
+		assert.ElementsMatch(t, []string{"stays", "owner"}, bound(c))
 	})
 }

@@ -232,6 +232,7 @@ func (s *search) removeLeaving() {
 			// The grace period of a pod that someone else has deleted may be hours.
 			if counted := ends.Add(-s.ExitTimeout); s.Now.Before(counted) && !s.draining && !pod.Preempted() {
 				s.retryAt(counted)
+				s.discount(pod)
 				continue
 			}
 			s.retryAt(givenUp)
@@ -247,6 +248,13 @@ func (s *search) removeLeaving() {
 		for _, charge := range pod.Charges() {
 			s.Cluster.Refund(charge)
 		}
+	}
+}
+
+// discount keeps a pod that is on its way out from making its queue look like a borrower, which would cost it work that stays.
+func (s *search) discount(pod *ledger.Pod) {
+	if charge := pod.FullCharge(); charge != nil && s.reclaim != nil {
+		s.reclaim.Consider(charge, nil).Move(1)
 	}
 }
 
