@@ -12,7 +12,7 @@ const (
 	standbyInterval = time.Second
 	gaugeInterval   = 10 * time.Second
 	remindInterval  = time.Minute
-	orphanInterval  = time.Minute
+	orphanInterval  = 15 * time.Second
 	recountInterval = 5 * time.Minute
 )
 

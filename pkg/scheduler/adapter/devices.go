@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -151,6 +152,7 @@ func (d *devicePlugin) PreBind(ctx context.Context, state fwk.CycleState, pod *v
 			}
 		}
 	}
+	p.wroteClaims.Store(true)
 	status := d.DynamicResources.PreBind(ctx, state, pod, node)
 	if !status.IsSuccess() {
 		d.learnOutcome(ctx, p.allocating)
@@ -158,7 +160,16 @@ func (d *devicePlugin) PreBind(ctx context.Context, state fwk.CycleState, pod *v
 	return status
 }
 
-// learnOutcome reads claims whose writes have failed. One that timed out may have worked,
+// Unreserve takes the pod off its claims. Kubernetes' plugin leaves it to the watch to say so, and
+// a retry that came first would find the claims reserved already, and bind the pod without them.
+func (d *devicePlugin) Unreserve(ctx context.Context, state fwk.CycleState, pod *v1.Pod, node string) {
+	d.DynamicResources.Unreserve(ctx, state, pod, node)
+	if p := passageOf(state); p.wroteClaims.Load() && p.devices != nil {
+		d.learnOutcome(ctx, slices.Collect(maps.Values(p.devices.Claims)))
+	}
+}
+
+// learnOutcome reads claims without waiting for the watch. A write that timed out may have worked,
 // and its devices would be given out twice if the watch were slow to say so.
 func (d *devicePlugin) learnOutcome(ctx context.Context, claims []*resourceapi.ResourceClaim) {
 	const interval, patience = time.Second, 30 * time.Second

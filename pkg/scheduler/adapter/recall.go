@@ -42,6 +42,8 @@ type passage struct {
 	// allocating has the claims that Reserve has allocated, and allocated hears of each.
 	allocating []*resourceapi.ResourceClaim
 	allocated  func(*resourceapi.ResourceClaim)
+	// wroteClaims means that it has come as far as writing them.
+	wroteClaims atomic.Bool
 	// claimWrites ends once the pod will write its claims no more. It begins after writesAfter.
 	claimWrites    context.Context
 	endClaimWrites context.CancelFunc
