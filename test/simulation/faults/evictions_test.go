@@ -126,7 +126,7 @@ func (c contest) breaksQueueRules() string {
 		return "reclaims from no other queue"
 	case c.victim.eviction.reclaim:
 		return c.breaksReclaim(own, other)
-	case !queued || c.victim.job.gpus == 0:
+	case !queued || c.victim.job.gpus == 0 || !c.on.steady(c.view): // a member on a lost node falls with its gang
 		return ""
 	}
 	for _, level := range c.protecting(other) {

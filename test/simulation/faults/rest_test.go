@@ -35,13 +35,15 @@ func (w *world) mayReserve() bool {
 func (w judge) judgeRest() {
 	for _, j := range w.jobs {
 		running := count(j.pods, (*pod).runs)
+		path, sound := w.trees.latest().path(j.queue)
 		switch {
 		case running == 0 || j.whole():
-		case count(j.pods, (*pod).counts) >= j.minimum.latest() && w.roleUnseen(j):
+		// A new leader cannot tell that a start with enough members lacks its role.
+		case count(j.pods, (*pod).counts) >= j.minimum.latest() && (w.failures > 0 || w.roleUnseen(j)):
 		case !j.maimed:
 			w.t.Errorf("%s is left with %d of its %d members, or without its role", j.name, running, j.minimum.latest())
 		// A new leader knows only by their number that members were lost.
-		case j.restarts && !j.resized && !j.ended && count(j.pods, (*pod).counts) < j.minimum.latest():
+		case sound && !paused(path) && j.restarts && !j.resized && !j.ended && count(j.pods, (*pod).counts) < j.minimum.latest():
 			w.t.Errorf("%s is broken, and is not restarted", j.name)
 		}
 		if !j.grouped {

@@ -197,7 +197,7 @@ func (w *world) viewAt(now moment, delay time.Duration) span {
 // bindDelay is how far the scheduler's view can be behind when it sends a bind.
 func (w *world) bindDelay() time.Duration {
 	if w.failures == 0 && w.dra {
-		return 2 * time.Second // Kubernetes' plugin looks once a second for the claim that it made of an extended resource
+		return 4 * time.Second // Kubernetes' plugin looks once a second for the claim of an extended resource, and four members may take turns
 	} else if w.failures == 0 {
 		return time.Millisecond
 	}
