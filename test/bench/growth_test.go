@@ -119,6 +119,8 @@ func BenchmarkOrder(b *testing.B) {
 				line.Enter(user, order.SortKey{Lane: user.Lane(), Ask: gpu, Serial: uint64(i)})
 				line.Ready(user)
 			}
+			first, _ := line.Next() // it builds the tournament
+			line.Ready(first)
 			for b.Loop() {
 				now = now.Add(time.Millisecond)
 				tree.Meters.Advance(now)

@@ -18,6 +18,8 @@ type tournament[T comparable] struct {
 	heads    map[quota.Lane]*entry[T]
 	stale    map[quota.Lane]bool
 	brackets map[quota.Lane]*bracket[T]
+	// drifting lanes have turns that are a little out of date.
+	drifting []quota.Lane
 }
 
 // bracket is a user, a queue, or the root for the zero lane, with the winner of all in and below it.
@@ -53,7 +55,7 @@ func (t *tournament[T]) winner() *entry[T] {
 	if all {
 		t.brackets, t.stale, moved = map[quota.Lane]*bracket[T]{}, map[quota.Lane]bool{}, slices.Collect(maps.Keys(t.heads))
 	}
-	for _, lane := range moved {
+	for _, lane := range append(moved, t.nextDrifting()...) {
 		t.stale[lane] = true
 	}
 	if len(t.stale) > 0 {
@@ -65,6 +67,20 @@ func (t *tournament[T]) winner() *entry[T] {
 		t.stale = map[quota.Lane]bool{}
 	}
 	return t.bracket(quota.Lane{}).winner
+}
+
+// nextDrifting catches up with a few lanes at once, and with many one by one, so that no turn pays for them all.
+func (t *tournament[T]) nextDrifting() (lanes []quota.Lane) {
+	const few = 64
+	if (len(t.drifting) == 0 || len(t.heads) <= few) && t.quotas.Drifted() {
+		t.drifting = slices.Collect(maps.Keys(t.heads))
+	}
+	count := len(t.drifting)
+	if count > few {
+		count = 1
+	}
+	lanes, t.drifting = t.drifting[:count], t.drifting[count:]
+	return lanes
 }
 
 func (t *tournament[T]) bracket(lane quota.Lane) *bracket[T] {
@@ -95,6 +111,9 @@ func (t *tournament[T]) replay(b *bracket[T]) {
 	b.meet(&b.users)
 	b.meet(&b.children)
 	switch {
+	case b.winner == nil && b.lane.User != "":
+		delete(t.brackets, b.lane) // anyone can make up users
+		return
 	case b.winner == nil || b.parent == nil:
 		return
 	case b.lane.User != "":

@@ -66,7 +66,7 @@ func (m *Meters) Advance(now time.Time) {
 		m.now = now
 	}
 	if m.HalfLife > 0 && m.now.Sub(m.turnedAt) >= min(turnsLast, m.HalfLife) {
-		m.turnedAt, m.tree.allMoved = m.now, true
+		m.turnedAt, m.tree.drifted = m.now, true
 	}
 }
 

@@ -45,13 +45,19 @@ func (t Turn) Compare(other Turn) int {
 }
 
 // Moved returns the lanes whose use has changed since the last call. all means
-// that the tree, the cluster's size or the past has, and with it every turn.
+// that the tree has, and with it every turn.
 func (t *Tree) Moved() (lanes []Lane, all bool) {
 	if len(t.moved) > 0 {
 		lanes, t.moved = slices.Collect(maps.Keys(t.moved)), map[Lane]struct{}{}
 	}
 	all, t.allMoved = t.allMoved, false
 	return lanes, all
+}
+
+// Drifted reports whether time or the cluster's size has moved every turn a little since the last call.
+func (t *Tree) Drifted() (drifted bool) {
+	drifted, t.drifted = t.drifted, false
+	return drifted
 }
 
 // sides returns each queue's path up to, and without, the lowest common ancestor.

@@ -37,6 +37,8 @@ type Tree struct {
 	// moved has the lanes that were charged or refunded since Moved, and allMoved stands for every lane.
 	moved    map[Lane]struct{}
 	allMoved bool
+	// drifted means that the past or the cluster's size has changed since Drifted.
+	drifted bool
 	// forkOf is nil unless the tree is a fork.
 	forkOf *Tree
 }
@@ -102,7 +104,7 @@ func (t *Tree) DeleteFrom(name, origin string) {
 // AddCapacity changes the size of the cluster, against which shares are measured.
 func (t *Tree) AddCapacity(allocatable amount.Amounts, times int64) {
 	t.capacity.Add(allocatable, times)
-	t.gpuCapacity, t.allMoved = t.capacity.GPUs(t.GPUs, nil), true
+	t.gpuCapacity, t.drifted = t.capacity.GPUs(t.GPUs, nil), true
 }
 
 // Capacity is the size of the cluster. Do not change it.
