@@ -89,12 +89,6 @@
   - preemption/podgroup TestCompositePodGroupPreemption/CPG_Victim_*_DisruptionModeSingle
 
 - kind: deliberate
-  reason: Members above a gang's minimum evict nothing by priority.
-  fails:
-  - podgroup TestPodGroupScheduling/gang_schedules_with_workload-aware_preemption_*
-  - podgroup/topology_aware_scheduling TestTopologyAwareSchedulingWithGangPolicy/*additional_pod_triggers_preemption_*
-
-- kind: deliberate
   reason: >-
     The cheapest victims are evicted, whatever the nodes score. muster evicts one pod where the first test expects two, a
     pod of lower priority than the second expects, and in the third an equal pod in another rack.
