@@ -15,9 +15,12 @@ type CoschedulingArgs struct {
 	// PermitWaitingTimeSeconds bounds how long a planned member waits for its
 	// siblings to be reserved. The default is 60.
 	PermitWaitingTimeSeconds *int64 `json:"permitWaitingTimeSeconds,omitempty"`
-	// ReserveAfter is how long a gang waits before it keeps nodes as they
-	// drain. The default is 10m, and 0 turns reservations off.
+	// ReserveAfter is how long a gang, or a pod that needs most of a node, waits before
+	// it keeps nodes as they drain. The default is 10m, and 0 turns reservations off.
 	ReserveAfter *metav1.Duration `json:"reserveAfter,omitempty"`
+	// MaxReservedPercent is how much of the cluster's GPUs the reservations after the first
+	// may take together, unless they take no more than eight nodes. The default is 10.
+	MaxReservedPercent *int32 `json:"maxReservedPercent,omitempty"`
 	// PartialGangTimeout is how long a start that was cut short may last before
 	// it is undone. The default is 10m, and 0 never undoes one.
 	PartialGangTimeout *metav1.Duration `json:"partialGangTimeout,omitempty"`
@@ -39,6 +42,9 @@ func (a *CoschedulingArgs) Default() {
 	if a.ReserveAfter == nil {
 		a.ReserveAfter = &metav1.Duration{Duration: 10 * time.Minute}
 	}
+	if a.MaxReservedPercent == nil {
+		a.MaxReservedPercent = new(int32(10))
+	}
 	if a.PartialGangTimeout == nil {
 		a.PartialGangTimeout = &metav1.Duration{Duration: 10 * time.Minute}
 	}
@@ -59,6 +65,9 @@ func (a *CoschedulingArgs) Validate(path *field.Path) field.ErrorList {
 		if len(validation.IsDNS1123Subdomain(name)) > 0 {
 			errs = append(errs, field.Invalid(path.Child("groupPriorityClasses").Index(i), name, "must be the name of one PriorityClass"))
 		}
+	}
+	if percent := *a.MaxReservedPercent; percent < 0 || percent > 100 {
+		errs = append(errs, field.Invalid(path.Child("maxReservedPercent"), percent, "must be from 0 to 100"))
 	}
 	if seconds := *a.PermitWaitingTimeSeconds; seconds < 1 {
 		errs = append(errs, field.Invalid(path.Child("permitWaitingTimeSeconds"), seconds, "must be 1 or more"))

@@ -11,6 +11,8 @@ const (
 	RoleMinMemberLabel = "muster.dev/role-min-member"
 	// RestartAfterAnnotation is how long a started gang may stay below its minimum before the rest is evicted.
 	RestartAfterAnnotation = "muster.dev/restart-after"
+	// TimeLimitAnnotation is how long a pod, or each pod of a group or a Job, runs at most after it is bound.
+	TimeLimitAnnotation = "muster.dev/time-limit"
 	// GangByAnnotation lists, with commas, the label keys whose values tell one
 	// gang from another.
 	GangByAnnotation = "muster.dev/gang-by"
@@ -27,6 +29,8 @@ const (
 	ChargedQueueAnnotation = "muster.dev/charged-queue"
 	// ChargedUserAnnotation records "<label>=<value>,.../<pod UID>" in the same way, for the labels that name its user.
 	ChargedUserAnnotation = "muster.dev/charged-user"
+	// EndsAnnotation records "<RFC 3339 time>/<pod UID>" in the same way, for the end of its time limit.
+	EndsAnnotation = "muster.dev/ends"
 	// StartMinimumAnnotation records the gang's minimum when a member is bound,
 	// so that a raised minimum is not taken for a start that was cut short.
 	StartMinimumAnnotation = "muster.dev/start-minimum"

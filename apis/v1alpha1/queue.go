@@ -18,6 +18,7 @@ import (
 // +kubebuilder:printcolumn:name="Weight",type=integer,JSONPath=".spec.weight",priority=1
 // +kubebuilder:printcolumn:name="Policy",type=string,JSONPath=".spec.policy",priority=1
 // +kubebuilder:printcolumn:name="Paused",type=boolean,JSONPath=".spec.paused",priority=1
+// +kubebuilder:printcolumn:name="Time Limit",type=string,JSONPath=".spec.timeLimit",priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=".metadata.creationTimestamp"
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="the name must fit a label value: at most 63 characters"
 type Queue struct {
@@ -66,6 +67,11 @@ type QueueSpec struct {
 	First []string `json:"first,omitempty"`
 	// PerUser makes the users in and below the queue take turns, and may limit each.
 	PerUser *PerUser `json:"perUser,omitempty"`
+	// TimeLimit is the default and the cap for the time limits of pods that start in or below the queue,
+	// such as 90m, 2d or 4:00:00. Work past its limit may be evicted by its equals.
+	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:XValidation:rule="self == '' || self.matches('[1-9]') && (self.matches('(?i)^ *([0-9]+([.][0-9]+)? *d *)?([0-9]+([.][0-9]+)? *h *)?([0-9]+([.][0-9]+)? *m *)?([0-9]+([.][0-9]+)? *s *)?$') || self.matches('^ *([0-9]+-)?[0-9]+:[0-5][0-9]:[0-5][0-9] *$'))",message="must be a time with a unit, such as 90m, 1h30m or 2d, or Slurm's 4:00:00 or 1-12:00:00"
+	TimeLimit string `json:"timeLimit,omitempty"`
 }
 
 // PerUser says who a user is, and what each may have.

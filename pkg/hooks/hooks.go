@@ -43,6 +43,8 @@ type GangPolicy interface {
 	Patience(*QueuedWorkload) time.Duration
 	// ReservesFrom is when a workload that does not fit may begin to keep nodes as they drain. It is false for never.
 	ReservesFrom(*QueuedWorkload) (time.Time, bool)
+	// MaxReservedPercent bounds the part of the cluster that the reservations after the first take together.
+	MaxReservedPercent() int64
 	// UndoAt is when the placed members of an incomplete start are to be evicted, and why. It is zero for never.
 	UndoAt(*QueuedWorkload) (at time.Time, why string)
 	// RestartAfter is how long the gang may stay broken before the rest of it is evicted. It is 0 for ever.

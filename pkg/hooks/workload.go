@@ -1,6 +1,8 @@
 package hooks
 
 import (
+	"slices"
+
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/diagnosis"
@@ -27,6 +29,8 @@ type QueuedWorkload struct {
 	// MinCharge is room that the queue must have, if that is more than the members ask.
 	MinCharge amount.Amounts
 	SortKey   order.SortKey
+	// AfterOverrun means that a member replaces one that was evicted past its time limit.
+	AfterOverrun bool
 }
 
 // Assign gives the workload its profile, and finds its queue.
@@ -50,7 +54,7 @@ func (w *QueuedWorkload) Refusal() *diagnosis.Diagnosis {
 
 // Prepare picks the candidates, and works out their charges and the sort key.
 func (w *QueuedWorkload) Prepare() {
-	w.Candidates = w.Startable(w.Waiting)
+	w.Candidates, w.AfterOverrun = w.Startable(w.Waiting), slices.ContainsFunc(w.Waiting, (*ledger.Pod).AfterOverrun)
 	w.Charges, w.MinCharge = make([]amount.Amounts, len(w.Candidates)), nil
 	for i, pod := range w.Candidates {
 		w.Charges[i] = pod.Requests

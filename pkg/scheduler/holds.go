@@ -13,7 +13,6 @@ import (
 	"muster.dev/muster/pkg/policy/order"
 	"muster.dev/muster/pkg/scheduler/binder"
 	"muster.dev/muster/pkg/scheduler/pending"
-	"muster.dev/muster/pkg/scheduler/planner"
 	"muster.dev/muster/pkg/scheduler/planner/placement"
 	"muster.dev/muster/pkg/scheduler/planner/preempt"
 	"muster.dev/muster/pkg/scheduler/wake"
@@ -35,23 +34,6 @@ func (h *holds) keepForPreemption(entry *pending.Entry, plan *preempt.Plan) {
 		h.takeFrom(taken.Workload)
 	}
 	h.put(entry, &hold.Hold{Kind: hold.Preemption, Spots: h.spotsOf(plan.Places), Lineage: plan.Lineage})
-}
-
-// reserve starts or moves a workload's reservation, in place of any other's.
-func (h *holds) reserve(entry *pending.Entry, places []placement.Place, reservation planner.Reservation) {
-	updated := &hold.Hold{Kind: hold.Reservation, Queue: entry.Admission.Queue, User: entry.Admission.User, Spots: h.spotsOf(places), Until: reservation.Until, LeftToDrain: reservation.LeftToDrain}
-	switch current := h.Reservation(); {
-	case current == nil:
-	case current.Workload != entry.Workload:
-		h.takeFrom(current.Workload)
-	case current.SameRoom(updated):
-		current.Until, current.LeftToDrain = updated.Until, updated.LeftToDrain
-		return
-	default:
-		// The reservation only moves, so those that wait to reserve need no turn.
-		h.drop(entry.Workload)
-	}
-	h.put(entry, updated)
 }
 
 // keepForRetries holds the room of pods whose binds failed, while they are in back-off.
@@ -146,9 +128,7 @@ func (h *holds) put(entry *pending.Entry, held *hold.Hold) {
 // release ends a workload's hold, if it has one, and calls off the evictions that have not begun.
 func (h *holds) release(workload *ledger.Workload) {
 	h.scheduler.preemptor.Withdraw(workload)
-	if ended := h.drop(workload); ended != nil && ended.Kind == hold.Reservation {
-		h.scheduler.queue.WakeRefusedBy(wake.ReservationTaken)
-	}
+	h.drop(workload)
 }
 
 // releasePlaced ends the hold of a workload that binds, but for members above the minimum whose victims are still exiting.
@@ -178,11 +158,11 @@ func (h *holds) takeFrom(workload *ledger.Workload) {
 	h.scheduler.ledger.Touch(workload)
 }
 
-// drop ends a hold, wakes what it may have kept out, and returns it or nil.
-func (h *holds) drop(workload *ledger.Workload) *hold.Hold {
+// drop ends a hold, and wakes what it may have kept out.
+func (h *holds) drop(workload *ledger.Workload) {
 	s, ended := h.scheduler, h.Drop(workload)
 	if ended == nil {
-		return nil
+		return
 	}
 	s.logger().V(4).Info("Releasing room", "workload", workload, "kind", ended.Kind)
 	h.noteChange(ended)
@@ -190,12 +170,12 @@ func (h *holds) drop(workload *ledger.Workload) *hold.Hold {
 	if ended.Queue != "" {
 		s.queue.WakeOnQuota(true)
 	}
-	return ended
 }
 
 func (h *holds) noteChange(held *hold.Hold) {
 	s := h.scheduler
 	s.planner.Invalidate()
+	h.wakeReservers(held)
 	s.status.Objects.NoteQueue(held.Queue)
 	if entry := s.queue.Entry(held.Workload); entry != nil {
 		s.queue.SetHolding(entry, h.Of(held.Workload) != nil)

@@ -1,10 +1,13 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
+	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/scheduler/adapter"
 )
 
@@ -24,6 +27,9 @@ type loop struct {
 	gauges        *gauges
 	recount       recount
 	retryAllAfter time.Duration
+	// endAlarm, if not nil, brings a sync at endAlarmAt, when a time limit is over.
+	endAlarm   *time.Timer
+	endAlarmAt time.Time
 
 	// handover passes the state from the standby's goroutine to kube-scheduler's.
 	handover       sync.Mutex
@@ -81,6 +87,7 @@ func (l *loop) sync() error {
 		l.planner.Invalidate()
 		l.settle()
 	}
+	l.followTimeLimits()
 	l.status.Objects.Flush()
 	l.queue.Release()
 	l.status.Allowance.Flush()
@@ -111,6 +118,25 @@ func (l *loop) settle() {
 	}
 	l.status.Objects.NoteChanges(changes)
 	l.queueRoom.Update(changes)
+}
+
+// followTimeLimits wakes the work that may evict the pods which have just overrun, or that had counted on their end.
+func (l *loop) followTimeLimits() {
+	limits := l.ledger.TimeLimits
+	if overrun := limits.Advance(time.Now()); len(overrun) > 0 {
+		l.planner.Invalidate()
+		l.queue.WakeFrom(slices.MinFunc(overrun, func(a, b *ledger.Pod) int { return cmp.Compare(a.Priority(), b.Priority()) }).Priority())
+		l.holds.wakeAllHolders()
+	}
+	if next := limits.Next(); !next.Equal(l.endAlarmAt) {
+		if l.endAlarm != nil {
+			l.endAlarm.Stop()
+		}
+		if l.endAlarmAt = next; !next.IsZero() {
+			// An end is by the wall clock, which may have been set back since.
+			l.endAlarm = l.inbox.After(time.Until(next), func() { l.endAlarmAt = time.Time{} })
+		}
+	}
 }
 
 // standBy keeps the ledger warm, and writes nothing, until this process leads.

@@ -21,6 +21,7 @@ import (
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/requeue"
+	"muster.dev/muster/pkg/policy/timelimit"
 	"muster.dev/muster/pkg/scheduler/adapter"
 	"muster.dev/muster/pkg/scheduler/preemptor/evict"
 	"muster.dev/muster/pkg/scheduler/watch"
@@ -128,20 +129,22 @@ func (s *sources) followPriorityClasses(custom dynamic.Interface) {
 	s.synced = append(s.synced, func(context.Context) { <-settled })
 }
 
-// followJobs tells evictions which Jobs may be requeued, and gangs how many of a Job's pods have succeeded.
+// followJobs tells evictions which Jobs may be requeued, gangs how many of a Job's pods have succeeded, and pods their Job's time limit.
 func (s *sources) followJobs(custom dynamic.Interface, jobs *evict.Jobs) {
-	inbox, history, warnings := s.events.s.inbox, s.events.s.ledger.History, s.events.s.ledger.Warnings
+	inbox, state := s.events.s.inbox, s.events.s.ledger
+	history, warnings, limits := state.History, state.Warnings, state.TimeLimits
 	settled := watch.Optional[batchv1.Job]{
 		Client: custom, Resource: batchv1.SchemeGroupVersion.WithResource("jobs"),
-		Without: "requeueing: a Job counts its evicted pods. And a restart forgets a gang's members that succeeded and were deleted",
-		Fields:  slices.Concat(requeue.JobFields, gang.JobFields, [][]string{{"metadata", "labels"}}), Unavailable: jobs.SetUnreadable,
+		Without: "requeueing: a Job counts its evicted pods. A Job's deadline is no time limit. And a restart forgets a gang's members that succeeded and were deleted",
+		Fields:  slices.Concat(requeue.JobFields, gang.JobFields, timelimit.JobFields, [][]string{{"metadata", "labels"}}), Unavailable: jobs.SetUnreadable,
 		Set: func(object *batchv1.Job, _ bool) {
 			jobs.Set(object)
 			name, job := types.NamespacedName{Namespace: object.Namespace, Name: object.Name}, gang.ReadJob(object)
-			strayLabel := ledger.StrayQueueLabel(object)
+			strayLabel, uid, limit := ledger.StrayQueueLabel(object), object.UID, timelimit.OfJob(object)
 			inbox.Post(func() {
 				history.SetJob(name, job)
 				warnings.SetJob(name, strayLabel)
+				limits.SetJob(name, uid, limit)
 			})
 		},
 		Delete: func(name cache.ObjectName) {
@@ -149,6 +152,7 @@ func (s *sources) followJobs(custom dynamic.Interface, jobs *evict.Jobs) {
 			inbox.Post(func() {
 				history.SetJob(name.AsNamespacedName(), nil)
 				warnings.SetJob(name.AsNamespacedName(), "")
+				limits.SetJob(name.AsNamespacedName(), "", timelimit.Limit{})
 			})
 		},
 	}.Start(s.events.s.ctx)

@@ -107,9 +107,7 @@ func (s *Scheduler) turnOf(entry *pending.Entry) planner.Turn {
 			turn.FailedNodes = turn.FailedNodes.Union(sets.New(failed...))
 		}
 	}
-	if reservation := s.holds.Reservation(); reservation != nil {
-		turn.Reserver = &s.queue.Entry(reservation.Workload).QueuedWorkload
-	}
+	turn.Reservers = s.holds.reservers()
 	return turn
 }
 
@@ -119,6 +117,7 @@ func (s *Scheduler) bind(entry *pending.Entry, places []placement.Place) {
 		lineage = own.Lineage
 	}
 	s.holds.releasePlaced(entry, places)
+	s.holds.wakeReserversOn(places)
 	s.queue.Bind(entry)
 	s.binder.Start(&entry.QueuedWorkload, places, lineage)
 }
@@ -149,7 +148,7 @@ func (s *Scheduler) awaitRoom(entry *pending.Entry, decision *planner.Decision) 
 		s.holds.followDevices(entry, decision.Places)
 	case planner.Reserve:
 		state = pending.Reserving
-		s.holds.reserve(entry, decision.Places, decision.Reservation)
+		s.holds.reserve(entry, decision.Places, decision.Drain)
 	case planner.Wait:
 		state = pending.Sleeping
 		s.holds.release(w.Workload)

@@ -3,6 +3,7 @@ package hold
 import (
 	"iter"
 	"maps"
+	"slices"
 	"sync"
 
 	fwk "k8s.io/kube-scheduler/framework"
@@ -24,8 +25,8 @@ type Book struct {
 	nodes  Nodes
 	quotas *quota.Tree
 	holds  map[*ledger.Workload]*Hold
-	// reservation is the one hold of that kind, or nil.
-	reservation *Hold
+	// reservations are the holds of that kind.
+	reservations []*Hold
 
 	mutex sync.Mutex
 	// nominated counts the spots of preemptors on each node.
@@ -40,8 +41,8 @@ func NewBook(nodes Nodes, quotas *quota.Tree) *Book {
 // Of returns the workload's hold, or nil.
 func (b *Book) Of(workload *ledger.Workload) *Hold { return b.holds[workload] }
 
-// Reservation returns the hold of that kind, or nil.
-func (b *Book) Reservation() *Hold { return b.reservation }
+// Reservations returns the holds of that kind, in no order. Do not change or keep the slice.
+func (b *Book) Reservations() []*Hold { return b.reservations }
 
 // All yields every hold, in no order.
 func (b *Book) All() iter.Seq[*Hold] { return maps.Values(b.holds) }
@@ -49,8 +50,7 @@ func (b *Book) All() iter.Seq[*Hold] { return maps.Values(b.holds) }
 // Len returns the number of holds.
 func (b *Book) Len() int { return len(b.holds) }
 
-// Put starts a hold in place of the workload's last. Spots on nodes that are
-// gone are dropped. Another workload's reservation must be dropped before a new one is put.
+// Put starts a hold in place of the workload's last. Spots on nodes that are gone are dropped.
 func (b *Book) Put(hold *Hold) {
 	b.Drop(hold.Workload)
 	var kept []Spot
@@ -68,7 +68,7 @@ func (b *Book) Put(hold *Hold) {
 	}
 	hold.Spots, b.holds[hold.Workload] = kept, hold
 	if hold.Kind == Reservation {
-		b.reservation = hold
+		b.reservations = append(b.reservations, hold)
 	}
 	b.countNominations(hold, 1)
 }
@@ -84,9 +84,7 @@ func (b *Book) Drop(workload *ledger.Workload) *Hold {
 		b.quotas.Remove(spot.Charge)
 	}
 	delete(b.holds, workload)
-	if b.reservation == hold {
-		b.reservation = nil
-	}
+	b.reservations = slices.DeleteFunc(b.reservations, func(other *Hold) bool { return other == hold })
 	b.countNominations(hold, -1)
 	return hold
 }

@@ -61,14 +61,14 @@ func TestAHoldTakesRoomUntilItIsDropped(t *testing.T) {
 			assert.Equal(t, test.onNodes, cluster)
 			assert.Equal(t, []int64{test.inQueue, test.inFlavor}, []int64{queue.Total.Held[gpu], queue.ByFlavor[0].Held[gpu]})
 			assert.Equal(t, test.nominated, book.Nominated("a"))
-			assert.Equal(t, test.reserves, book.Reservation() != nil)
+			assert.Equal(t, test.reserves, len(book.Reservations()) > 0)
 
 			assert.NotNil(t, book.Drop(workload))
 			assert.Nil(t, book.Drop(workload))
 			assert.Equal(t, nodes{"a": 0, "b": 0}, cluster)
 			assert.Empty(t, queue.Total.Used)
 			assert.False(t, book.Nominated("a") || book.Nominated("b"))
-			assert.Nil(t, book.Reservation())
+			assert.Empty(t, book.Reservations())
 		})
 	}
 }

@@ -34,14 +34,34 @@ type Hold struct {
 	Queue    string
 	User     quota.User
 	Spots    []Spot
-	// Until, if not zero, is when the hold is given up.
-	Until time.Time
-	// LeftToDrain is the least that a reservation has had to wait for so far.
-	LeftToDrain victim.Cost
+	// Drain is set for a reservation.
+	Drain
 	// Lineage passes to the pods when they bind. It may be nil.
 	Lineage *ledger.Lineage
 	// Intruded means that another scheduler has bound a pod that may break the hold.
 	Intruded bool
+}
+
+// Drain is how a reservation stands.
+type Drain struct {
+	// Start is when time limits will have freed its room, or zero.
+	Start time.Time
+	// Without a Start, it is given up at Until unless it gets nearer than LeftToDrain, the least that it has had to wait for.
+	Until       time.Time
+	LeftToDrain victim.Cost
+	Extent      Extent
+}
+
+// Extent is the most that some reservations can keep idle.
+type Extent struct {
+	// GPUs are in thousandths. WithoutGPUs counts those of the Nodes on which none is reserved.
+	GPUs               int64
+	Nodes, WithoutGPUs int
+}
+
+// Plus returns the sum.
+func (e Extent) Plus(other Extent) Extent {
+	return Extent{e.GPUs + other.GPUs, e.Nodes + other.Nodes, e.WithoutGPUs + other.WithoutGPUs}
 }
 
 // Spot is the room of one member.

@@ -45,6 +45,9 @@ func (w *Workload) Age() Age {
 	return oldest
 }
 
+// AfterOverrun reports whether the pod replaces one that muster evicted past its time limit.
+func (p *Pod) AfterOverrun() bool { return p.afterOverrun }
+
 // succession is the same for a pod and its replacement.
 type succession struct {
 	key gang.Key
@@ -77,18 +80,20 @@ type vacancies map[succession][]vacancy
 type vacancy struct {
 	age    Age
 	victim types.UID
+	// forOverrun means that the victim has forfeited the place.
+	forOverrun bool
 	// idle counts the sweeps since the victim has gone.
 	idle int
 }
 
-// open keeps a victim's place. Pods in no gang and no queue are ordered as kube-scheduler would.
+// open keeps a victim's place, or that it overran. Pods in no gang and no queue are ordered as kube-scheduler would.
 func (v vacancies) open(victim *Pod) {
-	if victim.Workload == nil || !victim.Workload.IsGang() && victim.Queue() == "" {
+	if victim.Workload == nil || !victim.Workload.IsGang() && victim.Queue() == "" && !victim.ForOverrun {
 		return
 	}
 	key, age := successionOf(victim), victim.Age()
 	at, _ := slices.BinarySearchFunc(v[key], age, func(other vacancy, age Age) int { return cmp.Or(other.age.Compare(age), -1) })
-	v[key] = slices.Insert(v[key], at, vacancy{age: age, victim: victim.Object.UID})
+	v[key] = slices.Insert(v[key], at, vacancy{age: age, victim: victim.Object.UID, forOverrun: victim.ForOverrun})
 }
 
 // close is for a victim that stays after all.
@@ -106,7 +111,9 @@ func (v vacancies) fill(pod *Pod) {
 	}
 	key := successionOf(pod)
 	if open := v[key]; len(open) > 0 {
-		pod.inherited = new(open[0].age)
+		if pod.afterOverrun = open[0].forOverrun; !pod.afterOverrun {
+			pod.inherited = new(open[0].age)
+		}
 		v.set(key, open[1:])
 	}
 }

@@ -166,6 +166,7 @@ func (l *Ledger) recharge(pod *Pod) {
 	}
 	pod.charge = l.changes.replace(l.Quotas, pod.charge, charge)
 	l.Devices.link(pod)
+	l.TimeLimits.follow(pod)
 	l.GPUTime.meter(pod)
 }
 

@@ -24,6 +24,7 @@ type Ledger struct {
 	PriorityClasses *PriorityClasses
 	GPUTime         *GPUTime
 	Warnings        *Warnings
+	TimeLimits      *TimeLimits
 	// MembershipOf finds a pod's gang. Replace it only before the first pod is added.
 	MembershipOf func(*v1.Pod) gang.Membership
 
@@ -83,7 +84,7 @@ func New() *Ledger {
 	}
 	l.Devices = newDevices(l)
 	l.History = newHistory(l)
-	l.GPUTime, l.Warnings = newGPUTime(l), newWarnings(l)
+	l.GPUTime, l.Warnings, l.TimeLimits = newGPUTime(l), newWarnings(l), newTimeLimits(l)
 	l.PriorityClasses = &PriorityClasses{ledger: l, allowed: sets.New[string](), classes: map[string]priorityClass{}}
 	return l
 }

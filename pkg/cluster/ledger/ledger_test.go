@@ -3,6 +3,7 @@ package ledger
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -84,8 +85,8 @@ func TestAClaimIsChargedOnceWhileAnyPodUsesIt(t *testing.T) {
 		}))))
 		require.Equal(t, ask, l.Devices.Ask(pods[i], counted)[with.GPU])
 	}
-	l.Assume(pods[0], "n0", Admission{Queue: "a"})
-	l.Assume(pods[1], "n0", Admission{Queue: "a"})
+	l.Assume(pods[0], "n0", Admission{Queue: "a"}, time.Time{})
+	l.Assume(pods[1], "n0", Admission{Queue: "a"}, time.Time{})
 	assert.EqualValues(t, 2, used(l, "a"))
 	assert.EqualValues(t, 1000, pods[0].Footprint()[with.GPU], "each of two users costs half")
 	l.DeletePod("user0")
@@ -103,7 +104,7 @@ func TestReservedDevicesOutlastADeletedPod(t *testing.T) {
 	l.Devices.SetClaim(claim)
 	pod := l.SetPod(newPod("pod", with.DeviceClaim("claim")))
 	l.Settle()
-	l.Assume(pod, "n0", Admission{Queue: ""})
+	l.Assume(pod, "n0", Admission{Queue: ""}, time.Time{})
 	allocated := claim.DeepCopy()
 	allocated.Status.Allocation = &resourceapi.AllocationResult{}
 	allocated.Status.Allocation.Devices.Results = []resourceapi.DeviceRequestAllocationResult{{Request: "device", Driver: with.GPUDriver, Pool: "n0", Device: "device-0"}}

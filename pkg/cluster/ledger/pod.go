@@ -48,6 +48,9 @@ type Pod struct {
 	lost, replacement bool
 	// inherited is nil unless the pod replaces one that muster evicted.
 	inherited *Age
+	// afterOverrun means that it replaces one that was evicted past its time limit.
+	afterOverrun bool
+	timing       timing
 
 	// Lineage is how the pod came by its room, if that was by eviction.
 	Lineage *Lineage
@@ -55,6 +58,8 @@ type Pod struct {
 	SpareUntil time.Time
 	// EvictedFor is the workload that it makes room for, or nil.
 	EvictedFor *Workload
+	// ForOverrun, set before SetEviction, means that it is evicted for a time limit, and so loses its place in line.
+	ForOverrun bool
 }
 
 // StartedAt is when the pod began to run, or else when it was bound. It is false for a pod that is not bound yet.
@@ -110,6 +115,7 @@ func (l *Ledger) SetPod(object *v1.Pod) *Pod {
 		}
 		pod.Requests = requests
 		pod.Revision++
+		l.TimeLimits.read(pod)
 		l.file(pod)
 		if old == nil && object.Spec.NodeName == "" {
 			l.History.vacancies.fill(pod)
@@ -216,6 +222,7 @@ func (l *Ledger) forget(pod *Pod) {
 	l.move(pod, "")
 	l.recharge(pod)
 	l.unfile(pod)
+	l.TimeLimits.unfile(pod)
 	l.leaving.Delete(pod)
 	l.unsettled.Delete(pod)
 	delete(l.pods, pod.Object.UID)
@@ -226,8 +233,9 @@ func (l *Ledger) forget(pod *Pod) {
 	pod.Stage = gang.Finished
 }
 
-// Assume charges a waiting pod as it was admitted, as if it were bound to the node.
-func (l *Ledger) Assume(pod *Pod, node string, admission Admission) {
+// Assume charges a waiting pod as it was admitted, as if it were bound to the node now.
+func (l *Ledger) Assume(pod *Pod, node string, admission Admission, now time.Time) {
+	pod.timing.assumed = now
 	pod.named, pod.user, pod.recorded = admission.Queue, admission.User, admission.Queue != ""
 	l.move(pod, node)
 	l.restage(pod)

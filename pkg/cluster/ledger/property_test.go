@@ -3,6 +3,7 @@ package ledger
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	v1 "k8s.io/api/core/v1"
@@ -31,7 +32,7 @@ func newLife(t *rapid.T, l *Ledger, name string) *life {
 	ended.Status.Phase = v1.PodSucceeded
 	tryBinding := func() {
 		if pod := l.Pod(waiting.UID); pod != nil && pod.Stage == gang.Waiting {
-			l.Assume(pod, "n0", Admission{Queue: "a"})
+			l.Assume(pod, "n0", Admission{Queue: "a"}, time.Time{})
 			l.Unassume(pod)
 		}
 	}

@@ -27,6 +27,8 @@ type Workload struct {
 	run *gang.Run
 	// whole means that this start has been seen at its minimum.
 	whole bool
+	// overran means that a placed member is past its time limit.
+	overran bool
 	// starters, if not nil, are the members that waited when this start began.
 	starters sets.Set[types.UID]
 }
@@ -126,6 +128,10 @@ func (w *Workload) Broken() bool { return w.IsGang() && w.run.Broken(members(w.P
 
 func (w *Workload) count() {
 	w.Tally = gang.Count(w.Key, members(w.Pods), w.Group, w.run)
+	w.overran = false
+	for pod := range w.Pods {
+		w.overran = w.overran || pod.Overran() && pod.Stage == gang.Placed
+	}
 	if !w.IsGang() {
 		return
 	}

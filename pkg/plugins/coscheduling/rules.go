@@ -63,11 +63,14 @@ func (p *plugin) Sort(w *hooks.QueuedWorkload, key *order.SortKey) {
 // ReservesFrom counts from the member that completed the gang, which a restart does not forget.
 func (p *plugin) ReservesFrom(w *hooks.QueuedWorkload) (time.Time, bool) {
 	need, after := w.Tally.Need(), p.args.ReserveAfter.Duration
-	if !w.IsGang() || need == 0 || after == 0 {
+	if need == 0 || after == 0 {
 		return time.Time{}, false
 	}
 	return w.Waiting[need-1].Age().Created.Add(timestampStep + after), true
 }
+
+// MaxReservedPercent is the argument of that name.
+func (p *plugin) MaxReservedPercent() int64 { return int64(*p.args.MaxReservedPercent) }
 
 // UndoAt ends a start that was cut short, partialGangTimeout after its first bind.
 func (p *plugin) UndoAt(w *hooks.QueuedWorkload) (time.Time, string) {

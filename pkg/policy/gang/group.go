@@ -13,6 +13,7 @@ import (
 
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/timelimit"
 )
 
 // Group is an object that describes a gang, in whichever dialect.
@@ -31,6 +32,7 @@ type Group struct {
 	PriorityClass string
 	Priority      *int32
 	RestartAfter  RestartAfter
+	TimeLimit     timelimit.Limit
 	// Queue is named by muster's label, and VolcanoQueue by Volcano's field. See QueueOf.
 	Queue, VolcanoQueue string
 	Topology            Topology
@@ -52,6 +54,7 @@ func NewGroup(source Source, object *metav1.ObjectMeta) *Group {
 		Topology: topologyOf(object),
 
 		RestartAfter: restartAfterOf(object),
+		TimeLimit:    timelimit.Of(object),
 	}
 }
 

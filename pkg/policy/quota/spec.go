@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +14,7 @@ import (
 
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/timelimit"
 )
 
 // Spec is a queue as its owner declared it, in whichever dialect.
@@ -34,6 +36,8 @@ type Spec struct {
 	Implies string
 	Implied bool
 	Paused  bool
+	// TimeLimit is 0 for none.
+	TimeLimit time.Duration
 	// First has the place, from 1, of each namespace/name that goes before others of its priority.
 	First map[string]int
 	// PerUser is nil unless users take turns.
@@ -91,6 +95,12 @@ func FromQueue(queue *v1alpha1.Queue) Spec {
 	}
 	for i, name := range slices.Backward(queue.Spec.First) {
 		spec.First[name] = i + 1
+	}
+	if text := queue.Spec.TimeLimit; text != "" {
+		var ok bool
+		if spec.TimeLimit, ok = timelimit.Parse(text); !ok {
+			spec.Invalid = fmt.Sprintf("has the timeLimit %.64q, which is no time such as 90m, 2d or 4:00:00", text)
+		}
 	}
 	if perUser := queue.Spec.PerUser; perUser != nil {
 		spec.PerUser = &PerUser{Label: perUser.Label, Limit: spec.read(perUser.Limit)}

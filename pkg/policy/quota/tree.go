@@ -101,6 +101,9 @@ func (t *Tree) DeleteFrom(name, origin string) {
 	t.edited = true
 }
 
+// GPUCapacity is the cluster's, in thousandths.
+func (t *Tree) GPUCapacity() int64 { return t.gpuCapacity }
+
 // AddCapacity changes the size of the cluster, against which shares are measured.
 func (t *Tree) AddCapacity(allocatable amount.Amounts, times int64) {
 	t.capacity.Add(allocatable, times)

@@ -98,6 +98,9 @@ func Role(name string, minimum int) PodOption {
 	})
 }
 
+// TimeLimit is muster's annotation, for a pod or a group.
+func TimeLimit(limit string) Meta { return Annotation(v1alpha1.TimeLimitAnnotation, limit) }
+
 // RunFor makes a pod succeed that long after its start.
 func RunFor(d time.Duration) PodOption { return Annotation(kubelet.RunForAnnotation, d.String()) }
 

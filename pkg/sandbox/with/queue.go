@@ -76,3 +76,8 @@ func PerUser(label string, limit ...QueueOption) QueueOption {
 		spec.PerUser = &v1alpha1.PerUser{Label: label, Limit: NewQueue("", limit...).Spec.Limit}
 	}
 }
+
+// QueueTimeLimit is the default and the cap for the queue's pods.
+func QueueTimeLimit(limit string) QueueOption {
+	return func(spec *v1alpha1.QueueSpec) { spec.TimeLimit = limit }
+}

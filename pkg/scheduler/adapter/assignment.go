@@ -24,8 +24,8 @@ type Assignment struct {
 	SkipFilters []string
 	// State is added to the cycle's, for plugins to read.
 	State map[fwk.StateKey]fwk.StateData
-	// Annotations reach the pod with its Binding, at no further write or right.
-	Annotations map[string]string
+	// Annotations is called just before the Binding is sent, on another goroutine. They reach the pod with that, at no further write or right.
+	Annotations func() map[string]string
 	// Devices is nil unless muster plans the profile's devices.
 	Devices *DevicePlan
 	// Allocated, if not nil, hears on the scheduling goroutine of each claim that the cycle is about to allocate.

@@ -63,7 +63,10 @@ func (c cycle) RunBindPlugins(ctx context.Context, state fwk.CycleState, pod *v1
 
 // sendBinding does what DefaultBinder does, but with the assignment's annotations.
 func (c cycle) sendBinding(ctx context.Context, state fwk.CycleState, pod *v1.Pod, node string) *fwk.Status {
-	recorded := passageOf(state).annotations
+	var recorded map[string]string
+	if annotations := passageOf(state).annotations; annotations != nil {
+		recorded = annotations()
+	}
 	if len(recorded) == 0 || !c.defaultBinderOnly {
 		return c.Framework.RunBindPlugins(ctx, state, pod, node)
 	}

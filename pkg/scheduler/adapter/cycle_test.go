@@ -128,7 +128,7 @@ func (r *rig) schedule(name string, annotations map[string]string, options ...wi
 	r.hears("pending " + name)
 	info, err := framework.NewPodInfo(pod)
 	require.NoError(r.t, err)
-	r.next, r.changed = &Assignment{Pod: info, CheckAs: pod, Node: "n", Annotations: annotations}, sets.New[string]()
+	r.next, r.changed = &Assignment{Pod: info, CheckAs: pod, Node: "n", Annotations: func() map[string]string { return annotations }}, sets.New[string]()
 	r.sched.ScheduleOne(r.t.Context())
 	return r.next
 }

@@ -25,7 +25,7 @@ const (
 
 // passage is a pod's way through the cycle, which the scheduling goroutine and the pod's own both see.
 type passage struct {
-	annotations map[string]string
+	annotations func() map[string]string
 	profile     fwk.Handle
 	stage       atomic.Int32
 	// recall ends when the pod is recalled, and ended when the cycle is done with it.
@@ -53,7 +53,7 @@ type passage struct {
 	onEnd func()
 }
 
-func newPassage(profile fwk.Handle, annotations map[string]string) *passage {
+func newPassage(profile fwk.Handle, annotations func() map[string]string) *passage {
 	p := &passage{profile: profile, annotations: annotations}
 	p.recall, p.cancel = context.WithCancel(context.Background())
 	p.ended, p.end = context.WithCancel(context.Background())

@@ -20,6 +20,7 @@ import (
 	"muster.dev/muster/pkg/cluster/dra"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/hooks"
+	"muster.dev/muster/pkg/policy/timelimit"
 	"muster.dev/muster/pkg/scheduler/adapter"
 	"muster.dev/muster/pkg/scheduler/metrics"
 	"muster.dev/muster/pkg/scheduler/pending"
@@ -139,11 +140,11 @@ func (b *Binder) assign(current *batch, index int) *adapter.Assignment {
 	if slices.Contains(own.FailedNodes, place.Node.Name) {
 		own.FailedNodes = nil // no other node is left, so all get another try
 	}
-	b.options.Ledger.Assume(pod, place.Node.Name, w.Admission)
+	b.options.Ledger.Assume(pod, place.Node.Name, w.Admission, time.Now())
 
 	info := *place.Member.Info
 	info.Pod = pod.Object
-	assignment := &adapter.Assignment{Pod: &info, Node: place.Node.Name, Annotations: b.annotationsOf(pod.Object, w), FirstAttempt: own.FirstAttempt, Attempts: own.Attempts,
+	assignment := &adapter.Assignment{Pod: &info, Node: place.Node.Name, Annotations: b.annotationsOf(pod, w), FirstAttempt: own.FirstAttempt, Attempts: own.Attempts,
 		// The plan has just weighed the load, and knew whether the node was held for this pod.
 		CheckAs: placement.TolerateOverload(place.Member.Pod()), SkipFilters: place.Member.Profile.LoadFilterNames()}
 	if current.need > 1 && index < current.need {
@@ -156,8 +157,8 @@ func (b *Binder) assign(current *batch, index int) *adapter.Assignment {
 }
 
 // annotationsOf records what later decisions need to know of a bound pod, and drops why it waited.
-func (b *Binder) annotationsOf(pod *v1.Pod, w *hooks.QueuedWorkload) map[string]string {
-	annotations := map[string]string{}
+func (b *Binder) annotationsOf(bound *ledger.Pod, w *hooks.QueuedWorkload) func() map[string]string {
+	pod, annotations := bound.Object, map[string]string{}
 	if queue := w.Admission.Queue; queue != "" {
 		annotations[v1alpha1.ChargedQueueAnnotation] = ledger.ChargeRecord(pod, queue)
 	}
@@ -170,7 +171,14 @@ func (b *Binder) annotationsOf(pod *v1.Pod, w *hooks.QueuedWorkload) map[string]
 	if b.options.Status.MayHaveDiagnosis(pod) {
 		annotations[v1alpha1.DiagnosisAnnotation] = ""
 	}
-	return annotations
+	limit := b.options.Ledger.TimeLimits.Of(bound, w.Queue).Duration
+	return func() map[string]string {
+		// Volumes and devices may take minutes to prepare, which is not the pod's time.
+		if limit > 0 {
+			annotations[v1alpha1.EndsAnnotation] = ledger.EndRecord(pod, timelimit.End(time.Now(), limit))
+		}
+		return annotations
+	}
 }
 
 // current returns the pod as the informer has it, or nil if it is gone.

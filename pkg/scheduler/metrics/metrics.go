@@ -57,7 +57,7 @@ var Register = sync.OnceFunc(func() {
 	legacyregistry.MustRegister(GangWait, Planning, Evictions, EvictedGPUSeconds, GPUsHeldIdle, GPUsStranded, Drift, gpuSeconds,
 		queueUsed, queueGuaranteed, queueLimit, queuePending)
 	// A counter that starts at its first event hides that event from rate().
-	for _, rule := range []string{"priority", "reclaim", RulePartialGang, RuleBrokenGang} {
+	for _, rule := range []string{"priority", "reclaim", "overrun", RulePartialGang, RuleBrokenGang} {
 		Evictions.WithLabelValues(rule)
 		EvictedGPUSeconds.WithLabelValues(rule)
 	}

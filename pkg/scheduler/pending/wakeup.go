@@ -133,6 +133,17 @@ func (q *Queue) WakeOnQuota(refunded bool) {
 	}
 }
 
+// WakeFrom wakes the entries of at least a priority.
+func (q *Queue) WakeFrom(priority int32) {
+	var entries []*Entry
+	for _, entry := range q.entries {
+		if entry.state.asleep() && entry.state != Blocked && entry.SortKey.Priority >= priority {
+			entries = append(entries, entry)
+		}
+	}
+	q.wakeAll(entries, framework.ForceActivate)
+}
+
 // WakeAll wakes every entry that waits for an event.
 func (q *Queue) WakeAll() { q.wakeAll(q.sleeping.All(), framework.UnschedulableTimeout) }
 

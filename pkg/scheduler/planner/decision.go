@@ -5,9 +5,9 @@ import (
 
 	resourceapi "k8s.io/api/resource/v1"
 
+	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/hooks"
 	"muster.dev/muster/pkg/policy/diagnosis"
-	"muster.dev/muster/pkg/policy/victim"
 	"muster.dev/muster/pkg/scheduler/planner/placement"
 	"muster.dev/muster/pkg/scheduler/planner/preempt"
 	"muster.dev/muster/pkg/scheduler/wake"
@@ -23,7 +23,7 @@ const (
 	Preempt Action = "Preempt"
 	// KeepHold goes on waiting for the room that the workload holds. Its Places, if any, say which devices to wait for now.
 	KeepHold Action = "KeepHold"
-	// Reserve holds the Places while they drain, in place of any other workload's reservation.
+	// Reserve holds the Places while they drain.
 	Reserve Action = "Reserve"
 	// Wait ends the workload's hold, if it has one.
 	Wait Action = "Wait"
@@ -41,10 +41,10 @@ type Decision struct {
 	Places []placement.Place
 	// Preemption is the plan of Preempt. With Wait or Reserve, it is one that dryRun keeps from being carried out, or nil.
 	Preemption *preempt.Plan
-	// Reservation is set for Reserve.
-	Reservation Reservation
-	Reclaimers  []*hooks.QueuedWorkload
-	Err         error
+	// Drain is set for Reserve.
+	Drain      hold.Drain
+	Reclaimers []*hooks.QueuedWorkload
+	Err        error
 
 	// Abandoned are claims that a failed start has left allocated. They must be released before anything is evicted for the workload.
 	Abandoned []*resourceapi.ResourceClaim
@@ -62,10 +62,4 @@ type Decision struct {
 	SearchTimedOut bool
 	// ReserveNotBefore, if not zero, begins a pause after a reservation that led nowhere.
 	ReserveNotBefore time.Time
-}
-
-// Reservation is how near a reserving workload has come, and until when it may go on without coming nearer.
-type Reservation struct {
-	LeftToDrain victim.Cost
-	Until       time.Time
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"muster.dev/muster/pkg/policy/diagnosis"
@@ -24,32 +25,34 @@ type failure struct {
 	// searched means that victims has the result of a search.
 	searched bool
 	victims  preempt.Result
+	// despite has the sets of reservations whose room did not help either.
+	despite []reservations
+	// unreservable has the numbers of reservations behind which it found nothing to reserve.
+	unreservable sets.Set[int]
 }
 
 // examine looks into a placement that failed.
-func (a *attempt) examine(failed *placement.Failure) *failure {
-	f := &failure{Failure: failed, shortfalls: diagnosis.ShortfallsOf(failed.Shortfalls)}
-	if failed.Err != nil {
-		return f
+func (a *attempt) examine(f *failure) {
+	if f.Err != nil {
+		return
 	}
 	// Load alone never evicts.
-	if len(failed.Hot) > 0 || failed.Overloaded {
+	if len(f.Hot) > 0 || f.Overloaded {
 		cool := *a.request
 		cool.IgnoreLoad = true
 		switch without := a.snapshot.Cluster.Place(a.ctx, &cool).Failure; {
 		case without == nil:
 			f.onlyLoad = true
-			return f
+			return
 		case without.Err != nil:
 			f.Failure = without
-			return f
+			return
 		}
 	}
 	a.postFilter(f)
 	if f.victims.Plan == nil && !f.searched && f.Err == nil {
 		a.takeHolds(f)
 	}
-	return f
 }
 
 // diagnose explains the failure to this attempt's workload.
@@ -90,12 +93,13 @@ type failureKey struct {
 	queue    string
 	user     quota.User
 	topology gang.Topology
-	// optional members break fewer gangs, and those that a reservation yielded to may take its room.
-	optional, mayPreempt, yielded bool
+	// optional members break fewer gangs, and lone pods reserve only whole nodes.
+	optional, lone, mayPreempt, afterOverrun bool
+	yielding                                 reservations
 }
 
 // failureKey is false for a workload that has a past of its own, or members that differ within their shapes.
-func (a *attempt) failureKey(yielded bool) (key failureKey, shareable bool) {
+func (a *attempt) failureKey(yielding reservations) (key failureKey, shareable bool) {
 	w := a.Workload
 	if a.own != nil || w.Tally.Placed > 0 || len(w.MinCharge) > 0 || !a.Evictions.BackoffUntil.IsZero() || !a.Evictions.DoubtUntil.IsZero() {
 		return key, false
@@ -109,7 +113,8 @@ func (a *attempt) failureKey(yielded bool) (key failureKey, shareable bool) {
 		fmt.Fprint(&shapes, len(group), ",")
 		describeSets(&shapes, group)
 	}
-	return failureKey{shapes.String(), a.request.Need, w.SortKey.Priority, w.SortKey.Queue, w.Admission.User, a.request.Topology, w.SortKey.Optional, a.mayPreempt(), yielded}, true
+	return failureKey{shapes.String(), a.request.Need, w.SortKey.Priority, w.SortKey.Queue, w.Admission.User, a.request.Topology,
+		w.SortKey.Optional, !w.IsGang(), a.mayPreempt(), w.AfterOverrun, yielding}, true
 }
 
 // describeSets writes which of the sets with a need each of some members is in.

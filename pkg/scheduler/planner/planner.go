@@ -14,6 +14,7 @@ import (
 	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/hooks"
+	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/scheduler/planner/placement"
 	"muster.dev/muster/pkg/scheduler/planner/preempt"
 )
@@ -30,9 +31,9 @@ type Snapshot struct {
 // Turn is one chance for one workload, with all that its past adds to the rules.
 type Turn struct {
 	Workload *hooks.QueuedWorkload
-	// Reserver is the workload that has the reservation, or nil.
-	Reserver *hooks.QueuedWorkload
-	Now      time.Time
+	// Reservers are the workloads that have reservations, in the order of CompareReservers.
+	Reservers []*hooks.QueuedWorkload
+	Now       time.Time
 	// StartBudget begins the time for one search, and returns a function that is true once it is spent.
 	StartBudget func() (outOfTime func() bool)
 
@@ -88,13 +89,16 @@ type attempt struct {
 	// own is the workload's hold, or nil.
 	own      *hold.Hold
 	decision Decision
+	// lifted are the reservations that the trial has set aside since unlifted.
+	lifted   reservations
+	unlifted placement.Checkpoint
 }
 
 // Plan decides on a workload that is in line.
 func (p *Planner) Plan(ctx context.Context, turn Turn) Decision {
 	cluster := p.snapshot.Cluster
 	defer cluster.Rollback(ctx, cluster.Checkpoint())
-	a := &attempt{Planner: p, Turn: turn, ctx: ctx, request: p.requestOf(turn.Workload), own: p.snapshot.Holds.Of(turn.Workload.Workload)}
+	a := &attempt{Planner: p, Turn: turn, ctx: ctx, request: p.requestOf(turn.Workload, turn.Now), own: p.snapshot.Holds.Of(turn.Workload.Workload)}
 	decision := a.decide()
 	if decision.Action != Place {
 		return decision
@@ -111,38 +115,45 @@ func (p *Planner) Plan(ctx context.Context, turn Turn) Decision {
 func (a *attempt) decide() Decision {
 	p, ctx, cluster := a.Planner, a.ctx, a.snapshot.Cluster
 
-	// 1. Set aside the held room that the workload may use: its own, and a reservation that yields to it.
+	// 1. Set aside the held room that the workload may use: its own, and the reservations that yield to it.
+	// The second is left until a search needs it, because most turns of a long line share another's failure.
 	cluster.Lift(ctx, a.own)
-	yielded := a.reservationYields()
-	if yielded {
-		cluster.Lift(ctx, p.snapshot.Holds.Reservation())
-	}
+	a.unlifted = cluster.Checkpoint()
+	yielding := a.those(a.yields)
 
 	// 2. Take the nodes that it has a reason to prefer, such as those held for it, if they have room by now.
 	pinned := a.pinnedToOwnHold()
-	if places := a.placeAsPreferred(pinned); places != nil {
+	if places := a.placeAsPreferred(pinned, yielding); places != nil {
 		return Decision{Action: Place, Places: places}
 	}
 
-	key, shareable := a.failureKey(yielded)
-	failed := p.failures[key]
-	if failed == nil || !shareable {
-		// 3. Look for room anywhere.
+	// 3. Look for room anywhere, and then in the reservations that lend it theirs.
+	key, shareable := a.failureKey(yielding)
+	failed, known := p.failures[key]
+	if known = known && shareable; !known {
+		a.liftOnly(yielding)
 		outcome := a.placeAnywhere()
 		if outcome.Places != nil {
 			return a.unlessContested(outcome.Places)
 		}
+		failed = &failure{Failure: outcome.Failure, shortfalls: diagnosis.ShortfallsOf(outcome.Failure.Shortfalls)}
+	}
+	if places := a.placeInReserved(failed, yielding); places != nil {
+		return a.unlessContested(places)
+	}
 
+	if !known {
 		// 4. Go on waiting for its hold, if the pods that are leaving still make that room.
+		a.liftOnly(yielding)
 		if pinned != nil && a.holdStands(pinned) {
 			return a.hold(KeepHold)
 		}
 
 		// 5. Look for victims, unless a failed start has tied the workload to some devices.
-		if abandoned := p.snapshot.Ledger.Devices.Abandoned(a.Workload.Waiting); abandoned != nil && outcome.Failure.Err == nil {
-			return a.releaseFirst(abandoned, pinned != nil, outcome.Failure)
+		if abandoned := p.snapshot.Ledger.Devices.Abandoned(a.Workload.Waiting); abandoned != nil && failed.Err == nil {
+			return a.releaseFirst(abandoned, pinned != nil, failed)
 		}
-		failed = a.examine(outcome.Failure)
+		a.examine(failed)
 		if shareable {
 			p.remember(key, failed)
 		}

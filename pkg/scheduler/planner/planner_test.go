@@ -189,7 +189,6 @@ func TestWhoMayUseReservedRoom(t *testing.T) {
 			c.Hold(c.Queued(member.Workload), hold.Reservation, c.Plan(member))
 
 			turn := c.Turn(c.Queued(c.Pod("small", append(test.pod, with.GPUs(1))...).Workload))
-			turn.Reserver = c.Queued(member.Workload)
 			assert.Equal(t, test.action, c.Planner.Plan(t.Context(), turn).Action)
 		})
 	}
@@ -200,16 +199,15 @@ func TestAReservationEndsIfItComesNoCloser(t *testing.T) {
 	w := c.Queued(gangOf(c, "big", 2, 2, with.GPUs(8), createdAgo(time.Hour)).Workload)
 	turn := c.Turn(w)
 	first := c.Planner.Plan(t.Context(), turn)
-	require.Equal(t, fixture.Now.Add(10*time.Minute), first.Reservation.Until)
+	require.Equal(t, fixture.Now.Add(10*time.Minute), first.Drain.Until)
 	c.Hold(w, hold.Reservation, first)
 
 	younger := c.Turn(c.Queued(gangOf(c, "younger", 2, 2, with.GPUs(8), createdAgo(30*time.Minute)).Workload))
-	younger.Reserver = w
-	assert.True(t, c.Planner.Plan(t.Context(), younger).WakeOn.Plugins.Has(wake.ReservationTaken))
+	assert.True(t, c.Planner.Plan(t.Context(), younger).WakeOn.Plugins.Has(wake.HeldRoom))
 
-	turn.Reserver, turn.Now = w, fixture.Now.Add(9*time.Minute)
-	assert.Equal(t, first.Reservation, c.Planner.Plan(t.Context(), turn).Reservation)
-	turn.Now = first.Reservation.Until
+	turn.Now = fixture.Now.Add(9 * time.Minute)
+	assert.Equal(t, first.Drain, c.Planner.Plan(t.Context(), turn).Drain)
+	turn.Now = first.Drain.Until
 	last := c.Planner.Plan(t.Context(), turn)
 	assert.Equal(t, planner.Wait, last.Action)
 	assert.Equal(t, turn.Now.Add(10*time.Minute), last.ReserveNotBefore)

@@ -11,7 +11,10 @@ import (
 // placeAsPreferred tries the nodes that come before all others: those that
 // have not failed the workload, those held for it, and those that another component nominated.
 // pinned may be nil.
-func (a *attempt) placeAsPreferred(pinned *placement.Request) []placement.Place {
+func (a *attempt) placeAsPreferred(pinned *placement.Request, yielding reservations) []placement.Place {
+	if a.FailedNodes.Len() > 0 || pinned != nil {
+		a.liftOnly(yielding)
+	}
 	if a.FailedNodes.Len() > 0 {
 		if places := a.placeOn(func(node *placement.Node) bool { return !a.FailedNodes.Has(node.Name) && !a.Contested.Has(node.Name) }); places != nil {
 			return places
@@ -28,6 +31,7 @@ func (a *attempt) placeAsPreferred(pinned *placement.Request) []placement.Place 
 		}
 		nominated.Insert(node)
 	}
+	a.liftOnly(yielding)
 	return a.placeOn(func(node *placement.Node) bool { return nominated.Has(node.Name) })
 }
 

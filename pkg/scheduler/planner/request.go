@@ -1,6 +1,8 @@
 package planner
 
 import (
+	"time"
+
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/pkg/cluster/hold"
@@ -42,8 +44,9 @@ func (p *Planner) TooManyShapes(pods []*ledger.Pod) bool {
 }
 
 // requestOf returns a request whose members match the workload's candidates.
-func (p *Planner) requestOf(w *hooks.QueuedWorkload) *placement.Request {
-	request := &placement.Request{Need: w.Need(), Queue: w.Queue, MinCharge: w.MinCharge, Topology: w.Tally.Topology}
+func (p *Planner) requestOf(w *hooks.QueuedWorkload, now time.Time) *placement.Request {
+	request := &placement.Request{Need: w.Need(), Queue: w.Queue, MinCharge: w.MinCharge, Topology: w.Tally.Topology,
+		Now: now, TimeLimit: p.snapshot.Ledger.TimeLimits.Longest(w.Candidates, w.Queue)}
 	if w.Tally.Selective() {
 		request.Sets = &w.Tally.PodSet
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"muster.dev/muster/pkg/cluster/hold"
@@ -14,89 +15,131 @@ import (
 	"muster.dev/muster/pkg/scheduler/wake"
 )
 
-// reservationPatience is how long a reservation may come no closer. Then it is given up for as long.
-const reservationPatience = 10 * time.Minute
+const (
+	// reservationPatience is how long a reservation with no known start may come no closer. Then it is given up for as long.
+	reservationPatience = 10 * time.Minute
+	// mostReservations bounds what one exit costs, since each is then planned again.
+	mostReservations = 32
+	// alwaysReservable nodes may be reserved beside the first reservation's, however small the cluster.
+	alwaysReservable = 8
+)
 
-// otherReserver is the workload that has the reservation, unless that is this attempt's own. It may be nil.
-func (a *attempt) otherReserver() *hooks.QueuedWorkload {
-	if a.Reserver == a.Workload {
-		return nil
+// CompareReservers is the order in which workloads reserve. It ignores that they hold room, or the first to reserve would stay first.
+func CompareReservers(a, b *hooks.QueuedWorkload) int {
+	keys := [2]order.SortKey{a.SortKey, b.SortKey}
+	for i := range keys {
+		if keys[i].Standing == order.Holding {
+			keys[i].Standing = order.Ordinary
+		}
 	}
-	return a.Reserver
+	return keys[0].Compare(&keys[1])
 }
 
-// reservationYields reports whether the workload may use reserved room: if it has a
-// higher priority, is a started gang, was put first, or is owed the room while the reserver borrows.
-func (a *attempt) reservationYields() bool {
-	w, reserver := a.Workload, a.otherReserver()
-	switch {
-	case reserver == nil:
-		return false
-	case w.SortKey.Priority > reserver.SortKey.Priority || w.SortKey.Standing == order.Started:
-		return true
-	case w.SortKey.Priority == reserver.SortKey.Priority && w.SortKey.CompareFirst(&reserver.SortKey) < 0 && reserver.SortKey.Standing != order.Started:
-		return true
-	case a.own != nil:
-		return true // its room was settled first, or by one of these rules
-	case w.SortKey.Queue == reserver.SortKey.Queue || !owed(w, reserver):
-		return false
-	}
-	cluster := a.snapshot.Cluster
-	defer cluster.Rollback(a.ctx, cluster.Checkpoint())
-	cluster.Lift(a.ctx, a.snapshot.Holds.Reservation())
-	return !owed(reserver, w)
-}
-
-func owed(w, against *hooks.QueuedWorkload) bool {
-	return w.Queue != nil && w.Profile.Queues.Owed(w, against.Queue)
-}
-
-// planReservation turns a decision to wait into one to reserve, if it is this workload's turn to.
-func (a *attempt) planReservation() {
-	d := &a.decision
+// planReservation turns a decision to wait into one to reserve, if the reservations ahead leave room for that.
+func (a *attempt) planReservation(f *failure) {
 	if !a.mayReserve() {
 		return
 	}
-	if reserver := a.otherReserver(); reserver != nil {
-		if !aheadOf(a.Workload.SortKey, reserver.SortKey) {
-			d.WakeOn.Plugins.Insert(wake.ReservationTaken)
+	behind := a.those(func(reserver *hooks.QueuedWorkload) bool { return CompareReservers(a.Workload, reserver) < 0 })
+	ahead, taken := a.reservedAhead(behind)
+	asked := hold.Extent{Nodes: 1, GPUs: a.Workload.SortKey.Ask.GPUs(a.Workload.Profile.Evictions.GPUResources, nil)}
+	if f.unreservable.Has(ahead) || ahead >= mostReservations || ahead > 0 && !a.withinBound(taken.Plus(asked)) {
+		return
+	}
+	a.liftOnly(behind)
+	plan := a.drain()
+	if plan == nil || ahead > 0 && !a.withinBound(taken.Plus(a.extentOf(plan.Places))) {
+		if !a.decision.SearchTimedOut {
+			f.unreservable = f.unreservable.Union(sets.New(ahead))
+		}
+		return
+	}
+
+	d, drain := &a.decision, hold.Drain{Start: plan.Start, Extent: a.extentOf(plan.Places)}
+	if drain.Start.IsZero() {
+		drain.LeftToDrain, drain.Until = plan.Cost, a.Now.Add(reservationPatience)
+		if own := a.ownReservation(); own != nil && !own.Until.IsZero() && plan.Cost.Compare(own.LeftToDrain) >= 0 {
+			drain.LeftToDrain, drain.Until = own.LeftToDrain, own.Until
+		}
+		if !a.Now.Before(drain.Until) {
+			d.ReserveNotBefore = a.Now.Add(reservationPatience)
+			a.retryAt(d.ReserveNotBefore)
 			return
 		}
-		a.snapshot.Cluster.Lift(a.ctx, a.snapshot.Holds.Reservation())
 	}
-	found, err := a.finder.Drain(a.ctx, a.preemptor(a.request))
+	d.Action, d.Places, d.Drain = Reserve, plan.Places, drain
+	// Reservers are woken one by one, for the holds that can matter to them.
+	d.WakeOn.Room = true
+	d.WakeOn.Plugins.Delete(wake.HeldRoom).Insert(wake.FreedDevices)
+	a.retryAt(drain.Until)
+	if a.own == nil && behind != 0 {
+		a.retryAt(a.Now) // the room of those behind it may be all that it lacks
+	}
+}
+
+// reservedAhead counts the reservations that are not behind the workload, and adds up all of them but the first.
+func (a *attempt) reservedAhead(behind reservations) (count int, beyondFirst hold.Extent) {
+	for i, reserver := range a.Reservers {
+		if behind&(1<<i) != 0 || reserver.Workload == a.Workload.Workload {
+			continue
+		}
+		if count++; count > 1 {
+			beyondFirst = beyondFirst.Plus(a.snapshot.Holds.Of(reserver.Workload).Extent)
+		}
+	}
+	return count, beyondFirst
+}
+
+// withinBound counts room as idle from the start. A reservation that had to let go half drained would have idled it for nothing.
+func (a *attempt) withinBound(extent hold.Extent) bool {
+	percent := a.Workload.Profile.Gangs.MaxReservedPercent()
+	return extent.Nodes <= alwaysReservable ||
+		100*extent.GPUs <= percent*a.snapshot.Ledger.Quotas.GPUCapacity() && 100*int64(extent.WithoutGPUs) <= percent*int64(len(a.snapshot.Cluster.Nodes()))
+}
+
+func (a *attempt) extentOf(places []placement.Place) (extent hold.Extent) {
+	gpusOn := map[*placement.Node]int64{}
+	for _, place := range places {
+		gpusOn[place.Node] += place.Charge.GPUs(a.Workload.Profile.Evictions.GPUResources, place.Node.Labels())
+	}
+	for _, gpus := range gpusOn {
+		extent.GPUs, extent.Nodes = extent.GPUs+gpus, extent.Nodes+1
+		if gpus == 0 {
+			extent.WithoutGPUs++
+		}
+	}
+	return extent
+}
+
+// drain returns the room to wait for, or nil.
+func (a *attempt) drain() *preempt.Plan {
+	found, err := a.finder.Drain(a.ctx, a.preemptor(a.request), a.ownReservation())
 	if err != nil {
 		klog.FromContext(a.ctx).Error(err, "Cannot plan a reservation", "workload", a.Workload.Workload)
 	}
-	d.SearchTimedOut = d.SearchTimedOut || found.TimedOut
-	drain := found.Plan
 	if found.TimedOut {
-		drain = a.reservedSoFar()
+		a.decision.SearchTimedOut = true
+		return a.reservedSoFar()
 	}
-	if drain == nil {
-		return
+	return found.Plan
+}
+
+func (a *attempt) ownReservation() *hold.Hold {
+	if a.own == nil || a.own.Kind != hold.Reservation {
+		return nil
 	}
-	reservation := Reservation{LeftToDrain: drain.Cost, Until: a.Now.Add(reservationPatience)}
-	if own := a.own; own != nil && own.Kind == hold.Reservation && drain.Cost.Compare(own.LeftToDrain) >= 0 {
-		reservation = Reservation{LeftToDrain: own.LeftToDrain, Until: own.Until}
-	}
-	if !a.Now.Before(reservation.Until) {
-		d.ReserveNotBefore = a.Now.Add(reservationPatience)
-		a.retryAt(d.ReserveNotBefore)
-		return
-	}
-	d.Action, d.Places, d.Reservation = Reserve, drain.Places, reservation
-	d.WakeOn.Room = true
-	d.WakeOn.Plugins.Insert(wake.HeldRoom, wake.FreedDevices)
-	a.retryAt(reservation.Until)
+	return a.own
 }
 
 // reservedSoFar is the workload's reservation as it stands, or nil. A search that ran out of time must not cost it the nodes that have drained.
 func (a *attempt) reservedSoFar() *preempt.Plan {
-	if a.own == nil || a.own.Kind != hold.Reservation {
+	if a.ownReservation() == nil {
 		return nil
 	}
 	plan := &preempt.Plan{Cost: a.own.LeftToDrain}
+	if a.Now.Before(a.own.Start) {
+		plan.Start = a.own.Start
+	}
 	for _, spot := range a.own.Spots {
 		at, node := slices.Index(a.Workload.Candidates, spot.Pod), a.snapshot.Cluster.Node(spot.Node)
 		if at < 0 || node == nil {
@@ -122,12 +165,4 @@ func (a *attempt) mayReserve() bool {
 		return false
 	}
 	return ever
-}
-
-// aheadOf ignores that the reserver holds room, or it would stay first for having reserved.
-func aheadOf(key, reserver order.SortKey) bool {
-	if reserver.Standing == order.Holding {
-		reserver.Standing = order.Ordinary
-	}
-	return key.Before(&reserver)
 }

@@ -38,13 +38,12 @@ func (a *attempt) hold(action Action) Decision {
 }
 
 // releaseFirst completes a decision to wait until abandoned claims are free again.
-func (a *attempt) releaseFirst(abandoned []*resourceapi.ResourceClaim, holding bool, failed *placement.Failure) Decision {
+func (a *attempt) releaseFirst(abandoned []*resourceapi.ResourceClaim, holding bool, f *failure) Decision {
 	d := &a.decision
 	d.Abandoned, d.RoomTaken = abandoned, false
 	if holding {
 		a.hold(KeepHold)
 	} else {
-		f := &failure{Failure: failed, shortfalls: diagnosis.ShortfallsOf(failed.Shortfalls)}
 		d.Action, d.WakeOn, d.Diagnosis = Wait, a.interestIn(f), a.diagnose(f)
 	}
 	d.WakeOn.Plugins.Insert(wake.FreedDevices, wake.OtherClaims)
@@ -61,7 +60,7 @@ func (a *attempt) wait(f *failure) Decision {
 	if f.onlyLoad {
 		d.HotNodes = f.Hot
 	} else {
-		a.planReservation()
+		a.planReservation(f)
 	}
 	d.Diagnosis = a.diagnose(f)
 	return *d

@@ -104,7 +104,12 @@ func (p *Preemptor) announcement(w *hooks.QueuedWorkload, plan *preempt.Plan) fu
 
 func describe(w *hooks.QueuedWorkload, priority int32, victim preempt.Victim) evict.Victim {
 	rule := fmt.Sprintf("priority %d is above %d", priority, victim.Pod.Workload.Tally.HighestPriority)
-	if victim.Rule == preempt.ByReclaim {
+	switch {
+	case victim.Rule == preempt.ByOverrun && victim.Pod.Overran():
+		rule = "its time limit ended at " + victim.Pod.Ends().UTC().Format(time.RFC3339)
+	case victim.Rule == preempt.ByOverrun:
+		rule = "a member of its gang is past its time limit"
+	case victim.Rule == preempt.ByReclaim:
 		rule = fmt.Sprintf("queue %q reclaims its guarantee from queue %q", w.Admission.Queue, victim.Pod.Queue())
 	}
 	described := evict.Victim{Pod: victim.Pod.Object, Rule: string(victim.Rule), Message: fmt.Sprintf("Preempted by %s: %s.", w.Workload, rule)}
@@ -120,7 +125,8 @@ func (p *Preemptor) evict(own *history, request evict.Request) {
 	var victims []evict.Victim
 	for _, victim := range request.Victims {
 		pod := p.options.Ledger.Pod(victim.Pod.UID)
-		victim.Requeue = p.requeues(cmp.Or(request.Preemptor, victim.Pod)) && (pod.Workload.IsGang() || pod.Queue() != "")
+		pod.ForOverrun = victim.Rule == string(preempt.ByOverrun)
+		victim.Requeue = !pod.ForOverrun && p.requeues(cmp.Or(request.Preemptor, victim.Pod)) && (pod.Workload.IsGang() || pod.Queue() != "")
 		p.options.Ledger.SetEviction(pod, ledger.Evicting)
 		if !pod.Bound {
 			var recalled bool

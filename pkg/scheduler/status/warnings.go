@@ -12,15 +12,15 @@ import (
 
 // warned is what a waiting workload has been told is ignored.
 type warned struct {
-	restartAfter, priorityClass string
-	queue                       []quota.Problem
+	restartAfter, timeLimit, priorityClass string
+	queue                                  []quota.Problem
 }
 
 // Warn names in events, once while a workload waits, the settings that have no effect.
 // ignoredClass says why its group's priorityClassName has none, or is empty.
 func (w *Writer) Warn(workload *hooks.QueuedWorkload, ignoredClass string, ofQueue []quota.Problem) {
-	before, now := w.warned[workload.Workload], warned{workload.Tally.RestartAfter.Warning, ignoredClass, ofQueue}
-	if now.restartAfter == before.restartAfter && ignoredClass == before.priorityClass && slices.Equal(ofQueue, before.queue) {
+	before, now := w.warned[workload.Workload], warned{workload.Tally.RestartAfter.Warning, w.Objects.options.Ledger.TimeLimits.Warning(workload.Waiting), ignoredClass, ofQueue}
+	if now.restartAfter == before.restartAfter && now.timeLimit == before.timeLimit && ignoredClass == before.priorityClass && slices.Equal(ofQueue, before.queue) {
 		return
 	}
 	w.warned[workload.Workload] = now
@@ -28,6 +28,9 @@ func (w *Writer) Warn(workload *hooks.QueuedWorkload, ignoredClass string, ofQue
 	recorder := w.Events.Recorder(first.Spec.SchedulerName)
 	if now.restartAfter != "" && now.restartAfter != before.restartAfter {
 		recorder.Eventf(first, nil, v1.EventTypeWarning, "InvalidRestartAfter", "Scheduling", "%s", now.restartAfter)
+	}
+	if now.timeLimit != "" && now.timeLimit != before.timeLimit {
+		recorder.Eventf(first, nil, v1.EventTypeWarning, "InvalidTimeLimit", "Scheduling", "%s", now.timeLimit)
 	}
 	for _, warning := range ofQueue {
 		if !slices.Contains(before.queue, warning) {

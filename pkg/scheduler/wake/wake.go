@@ -20,10 +20,8 @@ import (
 
 // These stand among an interest's plugins, for causes of muster's own.
 const (
-	// HeldRoom is woken when any hold ends.
+	// HeldRoom is woken when any hold ends, or a reservation has more time for backfill.
 	HeldRoom = "muster.dev/held-room"
-	// ReservationTaken is woken when another workload's reservation ends.
-	ReservationTaken = "muster.dev/reservation"
 	// ProtectedVictim is woken when a bound pod changes, which may end its protection from eviction.
 	ProtectedVictim = "muster.dev/protected-victim"
 	// FreedDevices is woken when DRA devices are freed or published.
@@ -98,7 +96,7 @@ func (e Event) Concerns(uid types.UID) bool {
 
 // IsPlugin is false for muster's own causes.
 func IsPlugin(name string) bool {
-	return !slices.Contains([]string{HeldRoom, ReservationTaken, ProtectedVictim, FreedDevices, OtherClaims}, name)
+	return !slices.Contains([]string{HeldRoom, ProtectedVictim, FreedDevices, OtherClaims}, name)
 }
 
 // Registered reports whether the plugin has asked for any event.

@@ -15,7 +15,7 @@ const shortlist = 16
 // choose picks a node with every plugin and extender. It returns nil if there is none.
 func (p *pass) choose(probe *probe, ranking *ranking, refused *refusals) (*Node, error) {
 	if probe.preScored && !probe.scoresAcrossNodes(false) && len(probe.extenders) == 0 {
-		return p.firstFeasible(probe, ranking, refused)
+		return p.besideLikeEnds(probe, ranking, refused)
 	}
 	for {
 		sample, err := p.sample(probe, ranking, refused)
@@ -133,8 +133,12 @@ func (p *pass) best(probe *probe, ranking *ranking, nodes []*Node) (*Node, error
 	if len(probe.extenders) > 0 {
 		extra = probe.extenderScores(infos(nodes))
 	}
-	best := 0
+	best, endWeight := 0, p.endWeight(probe.member)
 	for i, node := range nodes {
+		if endWeight > 0 {
+			loss, _ := p.lossForEnds(node)
+			totals[i] -= int64(endWeight * loss)
+		}
 		totals[i] += ranking.table.at(node).total(ranking.bonus) + extra[node.Name]
 		if totals[i] > totals[best] {
 			best = i

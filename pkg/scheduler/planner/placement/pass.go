@@ -136,7 +136,7 @@ func (p *pass) placeWith(probe *probe, members []*Member) (placed int, failed bo
 	p.coupled, p.ownVolumes = p.coupled || probe.coupledFilters || !repeats, p.ownVolumes || probe.hasVolumes
 	choose := p.choose
 	if repeats {
-		choose = p.firstFeasible
+		choose = p.besideLikeEnds
 	}
 	for {
 		node, err := choose(probe, ranking, refused)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -24,6 +25,10 @@ type Request struct {
 	// Queue may be nil. MinCharge is room that it must have, if that is more than the members ask.
 	Queue     *quota.Queue
 	MinCharge amount.Amounts
+
+	// Now, if not zero, lets members with GPUs prefer nodes whose pods end as they do. TimeLimit is theirs, or 0 for none.
+	Now       time.Time
+	TimeLimit time.Duration
 
 	Topology gang.Topology
 	// Anchors names the node of each member that is placed already.

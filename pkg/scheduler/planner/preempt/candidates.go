@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/apis/extension"
 	"muster.dev/muster/pkg/cluster/dra"
@@ -28,6 +29,8 @@ type candidate struct {
 
 	// exempt ones are never reclaimed.
 	outranked, exempt bool
+	// notAbove ones may go if their work has overrun, and overran ones have.
+	notAbove, overran bool
 	reclaim           hooks.ReclaimVictim
 }
 
@@ -41,7 +44,7 @@ func (p *victimProblem) gather() {
 		lacks := p.lacksOn(node)
 		for _, info := range node.Info.Pods {
 			pod := p.Ledger.Pod(info.GetPod().UID)
-			if pod != nil && pod.Stage == gang.Placed && pod.Workload != p.Workload && !node.Holds(info) {
+			if pod != nil && pod.Workload != p.Workload && (p.draining && p.awaits(pod) || !p.draining && pod.Stage == gang.Placed) && !node.Holds(info) {
 				p.consider(candidate{Resident: placement.Resident{Node: node, Pod: info}, pod: pod}, lacks)
 			}
 		}
@@ -54,12 +57,14 @@ func (p *victimProblem) gather() {
 			}
 		}
 	}
-	// A member that gives no ground for reclaim itself may still fall with a sibling that does.
-	reclaimable := map[*ledger.Workload]bool{}
+	// A member that gives no ground for reclaim itself, and has not overrun, may still fall with a sibling.
+	exposed := sets.New[*ledger.Workload]()
 	for _, c := range p.candidates {
-		reclaimable[c.workload()] = reclaimable[c.workload()] || c.reclaim.Level() > 0
+		if c.reclaim.Level() > 0 || c.overran {
+			exposed.Insert(c.workload())
+		}
 	}
-	p.candidates = slices.DeleteFunc(p.candidates, func(c candidate) bool { return !c.outranked && !reclaimable[c.workload()] })
+	p.candidates = slices.DeleteFunc(p.candidates, func(c candidate) bool { return !c.outranked && !exposed.Has(c.workload()) })
 	p.build()
 }
 
@@ -73,10 +78,14 @@ func (c *candidate) workload() *ledger.Workload {
 // consider adds a candidate, unless no rule could allow its eviction.
 func (p *victimProblem) consider(c candidate, lacks []v1.ResourceName) {
 	if p.draining {
-		c.outranked = c.hold == nil && !c.pod.OfDaemonSet()
+		c.outranked = c.hold == nil
 	} else {
-		c.outranked = p.outranks(c.workload().Tally.HighestPriority)
+		priority := c.workload().Tally.HighestPriority
+		c.outranked, c.notAbove = p.outranks(priority), c.hold == nil && p.evictsOverrun(priority)
+		c.overran = c.notAbove && c.pod.Overran()
 	}
+	// Without a rule of the queues, it can only go by priority or with work that has overrun.
+	yields := c.outranked || c.notAbove && c.workload().Overran()
 	queue, lineage := c.pod.Queue(), c.pod.Lineage
 	if c.hold != nil {
 		queue, lineage = c.hold.Queue, c.hold.Lineage
@@ -84,7 +93,7 @@ func (p *victimProblem) consider(c candidate, lacks []v1.ResourceName) {
 	inOtherQueue := queue != "" && queue != p.Admission.Queue
 	// Deleting a mirror pod does not stop it.
 	_, mirror := c.pod.Object.Annotations[v1.MirrorPodAnnotationKey]
-	if mirror || !c.outranked && (!inOtherQueue || !p.mayReclaim()) {
+	if mirror || !yields && (!inOtherQueue || !p.mayReclaim()) {
 		return
 	}
 	if c.hold != nil {
@@ -93,7 +102,7 @@ func (p *victimProblem) consider(c candidate, lacks []v1.ResourceName) {
 		c.parts, c.charge = c.pod.Charges(), c.pod.FullCharge()
 	}
 	if c.exempt = c.charge == nil || !c.pod.Reclaimable(c.charge); c.exempt {
-		if !c.outranked {
+		if !yields {
 			return
 		}
 		lacks = nil
@@ -116,8 +125,21 @@ func (p *victimProblem) closesCircle(lineage *ledger.Lineage, charge *quota.Char
 	return lineage.Bars(p.classes) && (charge == nil || !p.Ledger.Quotas.Borrowing(charge, lineage.ReclaimLevels))
 }
 
-// protected reports whether a plugin protects the pod, or its eviction was refused a moment ago.
+// protected reports whether the pod has a protection now.
 func (s *search) protected(pod *ledger.Pod, queue string) bool {
+	protection := s.protection(pod, queue)
+	if !protection.Indefinite && !s.Now.Before(protection.Until) {
+		return false
+	}
+	s.result.Protected = true
+	if !protection.Indefinite {
+		s.retryAt(protection.Until)
+	}
+	return true
+}
+
+// protection is the longest that a plugin gives the pod, or that it has because its eviction was refused a moment ago.
+func (s *search) protection(pod *ledger.Pod, queue string) extension.Protection {
 	started, known := pod.StartedAt()
 	if !known {
 		started = s.Now
@@ -129,19 +151,13 @@ func (s *search) protected(pod *ledger.Pod, queue string) bool {
 	for _, filter := range s.Profile.EvictionFilters {
 		protection := filter.Protect(preemptor, target)
 		if protection.Indefinite {
-			s.result.Protected = true
-			return true
+			return protection
 		}
 		if protection.Until.After(until) {
 			until = protection.Until
 		}
 	}
-	if !s.Now.Before(until) {
-		return false
-	}
-	s.result.Protected = true
-	s.retryAt(until)
-	return true
+	return extension.Protection{Until: until}
 }
 
 // outsideQueues stands for a victim to which the queues' rules do not apply.
@@ -204,7 +220,7 @@ func (r rules) Allows(unit []int) bool {
 	for _, i := range unit {
 		r.Moved(i, 1)
 	}
-	allowed := !slices.ContainsFunc(unit, func(i int) bool { return !r.byPriority(i) })
+	allowed := !slices.ContainsFunc(unit, func(i int) bool { return !r.byPriority(i) && (!first.overran || !r.byOverrun(i)) })
 	for _, i := range unit {
 		r.Moved(i, -1)
 	}

@@ -47,6 +47,7 @@ type Rule string
 const (
 	ByPriority Rule = "priority"
 	ByReclaim  Rule = "reclaim"
+	ByOverrun  Rule = "overrun"
 )
 
 // Plan is what must go for the preemptor's minimum to fit, and where it then goes.
@@ -59,6 +60,8 @@ type Plan struct {
 	Taken   []*hold.Hold
 	Lineage *ledger.Lineage
 	Cost    victim.Cost
+	// Start is when the last victim of a Drain is to end. It is zero unless that is known, and yet to come.
+	Start time.Time
 }
 
 // Pods returns the victims' pods.
@@ -113,6 +116,9 @@ type search struct {
 	reclaim hooks.Reclaim
 	// draining plans a reservation: anything that ends by itself may be waited for.
 	draining bool
+	// reserved are the nodes that it has so far. No pod that ends after horizon, unless that is zero, could make a better plan.
+	reserved []*placement.Node
+	horizon  time.Time
 	// holdsOnly takes nothing but held room that is free already, and only by priority.
 	holdsOnly bool
 	// leaving are the pods that the search takes as gone.
@@ -128,7 +134,9 @@ func (f *Finder) Find(ctx context.Context, preemptor Preemptor) (Result, error) 
 		s.reclaim = preemptor.Profile.Queues.NewReclaim(preemptor.QueuedWorkload)
 	}
 	s.result.DependsOnQuota = s.mayReclaim()
-	if lowest, found := f.Ledger.LowestPriority(); !s.mayReclaim() && f.Holds.Len() == 0 && (!found || !s.outranks(lowest)) {
+	lowest, found := f.Ledger.LowestPriority()
+	anyVictim := found && (s.outranks(lowest) || s.evictsOverrun(lowest) && f.Ledger.TimeLimits.AnyOverrun(s.SortKey.Priority))
+	if !anyVictim && !s.mayReclaim() && f.Holds.Len() == len(f.Holds.Reservations()) {
 		return s.result, nil
 	}
 	err := s.run()
@@ -151,14 +159,6 @@ func (f *Finder) TakeHolds(ctx context.Context, preemptor Preemptor) (Result, er
 	return s.result, nil
 }
 
-// Drain picks the nodes that are nearest to having room for the preemptor, if
-// it would fit an emptied cluster and queue. The plan's victims are to be waited for.
-func (f *Finder) Drain(ctx context.Context, preemptor Preemptor) (Result, error) {
-	s := &search{Finder: f, Preemptor: preemptor, ctx: ctx, draining: true}
-	err := s.run()
-	return s.result, err
-}
-
 // Stands places a pinned request as if the pods that are leaving had left, or returns
 // nil. It also says when one of them will next be given up on.
 func (f *Finder) Stands(ctx context.Context, preemptor Preemptor) (places []placement.Place, recheckAt time.Time) {
@@ -178,6 +178,11 @@ func (s *search) run() error {
 	groups, err := s.chooseMinimum()
 	if err != nil || groups == nil {
 		return err
+	}
+	if s.draining && !s.IsGang() {
+		if s.keepWholeNodes(groups[0]); len(groups[0].check.Nodes) == 0 {
+			return nil
+		}
 	}
 	if len(s.leaving) > 0 || s.releasing {
 		if places := s.place(s.Request.Members, nil); places != nil {
@@ -230,7 +235,7 @@ func (s *search) removeLeaving() {
 				continue
 			}
 			// The grace period of a pod that someone else has deleted may be hours.
-			if counted := ends.Add(-s.ExitTimeout); s.Now.Before(counted) && !s.draining && !pod.Preempted() {
+			if counted := ends.Add(-s.ExitTimeout); s.Now.Before(counted) && !pod.Preempted() {
 				s.retryAt(counted)
 				s.discount(pod)
 				continue
@@ -268,7 +273,8 @@ func (s *search) deservesHold(places []placement.Place) bool {
 	queue := s.Request.Queue
 	return slices.ContainsFunc(s.leaving, func(pod *ledger.Pod) bool {
 		counted := nodes[pod.Node] || queue != nil && pod.Queue() == queue.Name
-		return counted && (s.outranks(pod.Priority()) || pod.Eviction() != ledger.NotEvicted && queue != nil && s.Profile.Queues.Owed(s.QueuedWorkload, nil))
+		evictable := s.outranks(pod.Priority()) || pod.Overran() && s.evictsOverrun(pod.Priority())
+		return counted && (evictable || pod.Eviction() != ledger.NotEvicted && queue != nil && s.Profile.Queues.Owed(s.QueuedWorkload, nil))
 	})
 }
 

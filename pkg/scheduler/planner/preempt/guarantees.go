@@ -14,7 +14,7 @@ import (
 func (p *victimProblem) reclaimLevels() (degrees []quota.Levels) {
 	var open quota.Levels
 	for _, c := range p.candidates {
-		if c.outranked {
+		if c.outranked || c.overran {
 			degrees = []quota.Levels{0}
 		}
 		open |= c.reclaim.Level()

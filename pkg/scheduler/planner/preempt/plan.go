@@ -22,7 +22,12 @@ func (p *victimProblem) planAcrossTopology(levels quota.Levels) *Plan {
 	if topology.Required != "" {
 		scopes = p.split(scopes, topology.Required)
 	}
-	best := p.cheapestAmong(p.splitByDevices(scopes), levels)
+	tried := p.splitByDevices(scopes)
+	// Of equal plans the first wins. The reserved nodes may be of no use any more, which the final trial shows.
+	if len(p.reserved) > 0 && topology.Preferred == "" {
+		tried = slices.Insert(tried, 0, p.reserved)
+	}
+	best := p.cheapestAmong(tried, levels)
 	if best != nil && topology.Preferred != "" {
 		if compact := p.cheapestAmong(p.splitByDevices(p.split(scopes, topology.Preferred)), levels); compact != nil {
 			disturbed := func(cost victim.Cost) victim.Cost {
@@ -68,7 +73,9 @@ func (p *victimProblem) cheapestAmong(scopes [][]*placement.Node, levels quota.L
 				return best
 			}
 			problem := p.pose(levels, usable.Has)
-			problem.Siblings = len(scopes)
+			if problem.Siblings = len(scopes); p.draining {
+				problem.Siblings *= drainEffort
+			}
 			chosen := victim.Choose(problem)
 			if chosen == nil || best != nil && chosen.Cost.Compare(best.Cost) >= 0 {
 				break
@@ -157,7 +164,10 @@ func (p *victimProblem) plan(chosen *victim.Plan, places []placement.Place, leve
 	}
 	for i, index := range chosen.Victims {
 		c, rule := &p.candidates[index], ByPriority
-		if !p.byPriority(index) {
+		switch {
+		case (c.overran || c.workload().Overran() && (chosen.WithGang[i] || !c.outranked)) && p.byOverrun(index):
+			rule = ByOverrun
+		case !p.byPriority(index):
 			rule, plan.Lineage.ReclaimLevels = ByReclaim, levels
 		}
 		if c.hold != nil {

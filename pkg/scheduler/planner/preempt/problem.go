@@ -128,11 +128,11 @@ func (p *victimProblem) describe(c *candidate) victim.Pod {
 		}
 	}
 	if p.draining {
-		pod.GPUs = c.pod.GPUs(p.Profile.Evictions.GPUResources)
+		pod.Priority, pod.GPUs = p.waitFor(c.pod), c.pod.GPUs(p.Profile.Evictions.GPUResources)
 	} else if c.hold == nil {
 		cost := p.Profile.Preemption.Cost(c.pod, c.workload(), p.Now)
 		pod.Priority, pod.GPUs, pod.GPUSeconds, pod.Seconds = int32(cost.Priority), cost.GPUs, cost.GPUSeconds, cost.Seconds
-		if c.reclaim.Level() > 0 && p.Ledger.GrewPastLimit(c.pod) {
+		if c.overran || c.reclaim.Level() > 0 && p.Ledger.GrewPastLimit(c.pod) {
 			pod.Priority = math.MinInt32
 		}
 	}
