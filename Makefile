@@ -29,7 +29,7 @@ LAST_RELEASE := 17abb02
 # For make soak.
 HISTORIES := 2000
 
-.PHONY: build test conformance operators soak race bench demo generate verify apidiff lint image dist
+.PHONY: build test conformance operators soak race bench replay demo generate verify apidiff lint image dist
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -43,6 +43,11 @@ test:
 bench: build
 	go build -ldflags '$(LDFLAGS)' -o bin/ k8s.io/kubernetes/cmd/kube-scheduler
 	go run ./test/bench $(BENCH)
+
+# CONFIG may name a KubeSchedulerConfiguration, and REPLAY has further flags, such as REPLAY=-no-limits.
+replay:
+	@echo 'The first build compiles the scheduler and is slow. Later ones take seconds.' >&2
+	@go run ./test/replay -trace "$$TRACE" -nodes "$${NODES:-0}" -out "$$OUT" -config "$$CONFIG" $(REPLAY)
 
 # CONFORMANCE has the flags and suites, such as CONFORMANCE='-run Preemption preemption'. -h lists the flags.
 conformance:

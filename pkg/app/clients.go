@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/client-go/dynamic"
@@ -13,7 +14,10 @@ import (
 	kubescheduler "k8s.io/kubernetes/pkg/scheduler"
 	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config/validation"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+
+	"muster.dev/muster/apis/config"
 
 	"muster.dev/muster/pkg/scheduler"
 )
@@ -58,19 +62,44 @@ func OnClients(ctx context.Context, client kubernetes.Interface, custom dynamic.
 type Simulation struct {
 	Client  kubernetes.Interface
 	Dynamic dynamic.Interface
-	// Metrics reaches metrics-server. It may be nil if Config, a KubeSchedulerConfiguration, disables LoadAware.
+	// Metrics reaches metrics-server. It may be nil if LoadAware is off. Config is a KubeSchedulerConfiguration.
 	Metrics       *rest.Config
 	Config        []byte
 	RetryAllAfter time.Duration
+	// WithoutLoad turns LoadAware off, whatever Config says.
+	WithoutLoad bool
+}
+
+// ReadConfig decodes a KubeSchedulerConfiguration with muster's defaults, and checks it.
+func ReadConfig(document []byte) (*schedulerconfig.KubeSchedulerConfiguration, error) {
+	InstallDefaults()
+	configuration := &schedulerconfig.KubeSchedulerConfiguration{}
+	_, kind, err := scheme.Codecs.UniversalDecoder().Decode(document, nil, configuration)
+	if err == nil {
+		configuration.APIVersion = kind.GroupVersion().String()
+		_, err = decodeArgs(configuration)
+		err = errors.Join(err, validation.ValidateKubeSchedulerConfiguration(configuration))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the configuration: %w", err)
+	}
+	return configuration, nil
 }
 
 // Simulate runs the scheduler until ctx ends.
 func Simulate(ctx context.Context, simulation Simulation) error {
 	client := simulation.Client
-	InstallDefaults()
-	configuration := &schedulerconfig.KubeSchedulerConfiguration{}
-	if _, _, err := scheme.Codecs.UniversalDecoder().Decode(simulation.Config, nil, configuration); err != nil {
-		return fmt.Errorf("reading the configuration: %w", err)
+	configuration, err := ReadConfig(simulation.Config)
+	if err != nil {
+		return err
+	}
+	if simulation.WithoutLoad {
+		for _, profile := range configuration.Profiles {
+			plugins := profile.Plugins
+			for _, set := range []*schedulerconfig.PluginSet{&plugins.MultiPoint, &plugins.PreFilter, &plugins.Filter, &plugins.PreScore, &plugins.Score, &plugins.Reserve} {
+				set.Enabled = slices.DeleteFunc(set.Enabled, func(plugin schedulerconfig.Plugin) bool { return plugin.Name == config.LoadAware })
+			}
+		}
 	}
 	informers := kubescheduler.NewInformerFactory(client, 0, nil)
 	// muster records the cycle's events itself.

@@ -121,6 +121,7 @@ func (h *holds) put(entry *pending.Entry, held *hold.Hold) {
 	h.release(entry.Workload)
 	held.Workload, held.Queue, held.User = entry.Workload, entry.Admission.Queue, entry.Admission.User
 	h.Put(held)
+	h.wakeReservers(h.positionOf(held))
 	h.scheduler.logger().V(4).Info("Holding room", "workload", held.Workload, "kind", held.Kind, "spots", len(held.Spots), "until", held.Until)
 	h.noteChange(held)
 }
@@ -160,10 +161,13 @@ func (h *holds) takeFrom(workload *ledger.Workload) {
 
 // drop ends a hold, and wakes what it may have kept out.
 func (h *holds) drop(workload *ledger.Workload) {
-	s, ended := h.scheduler, h.Drop(workload)
+	s, ended := h.scheduler, h.Of(workload)
 	if ended == nil {
 		return
 	}
+	position := h.positionOf(ended)
+	h.Drop(workload)
+	h.wakeReservers(position)
 	s.logger().V(4).Info("Releasing room", "workload", workload, "kind", ended.Kind)
 	h.noteChange(ended)
 	s.queue.WakeRefusedBy(wake.HeldRoom)
@@ -175,7 +179,6 @@ func (h *holds) drop(workload *ledger.Workload) {
 func (h *holds) noteChange(held *hold.Hold) {
 	s := h.scheduler
 	s.planner.Invalidate()
-	h.wakeReservers(held)
 	s.status.Objects.NoteQueue(held.Queue)
 	if entry := s.queue.Entry(held.Workload); entry != nil {
 		s.queue.SetHolding(entry, h.Of(held.Workload) != nil)

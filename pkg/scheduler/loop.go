@@ -91,6 +91,7 @@ func (l *loop) sync() error {
 	l.status.Objects.Flush()
 	l.queue.Release()
 	l.status.Allowance.Flush()
+	l.estimates.flush()
 	return nil
 }
 
@@ -107,6 +108,9 @@ func (l *loop) settle() {
 				l.review(entry.Workload)
 			}
 		}
+	}
+	if changes.Workloads.Len() > 0 || changes.Rules || changes.Nodes {
+		l.estimates.noteChange()
 	}
 	l.holds.keepForRetries(l.binder.TakeFailedBinds())
 	if changes.Charged || changes.Refunded {
@@ -127,6 +131,7 @@ func (l *loop) followTimeLimits() {
 		l.planner.Invalidate()
 		l.queue.WakeFrom(slices.MinFunc(overrun, func(a, b *ledger.Pod) int { return cmp.Compare(a.Priority(), b.Priority()) }).Priority())
 		l.holds.wakeAllHolders()
+		l.estimates.noteChange()
 	}
 	if next := limits.Next(); !next.Equal(l.endAlarmAt) {
 		if l.endAlarm != nil {
@@ -199,6 +204,7 @@ func (l *loop) lead() {
 	for entry := range l.queue.Entries() {
 		l.holds.adoptNominations(entry)
 	}
+	l.estimates.adopt()
 	l.status.Objects.NoteAll()
 	l.status.Allowance.AwaitFirstTurns()
 

@@ -6,17 +6,15 @@ import (
 	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/hooks"
 	"muster.dev/muster/pkg/scheduler/pending"
-	"muster.dev/muster/pkg/scheduler/planner"
 	"muster.dev/muster/pkg/scheduler/planner/placement"
 	"muster.dev/muster/pkg/scheduler/wake"
 )
 
-// reservers returns the workloads that have reservations, the first in line first.
+// reservers returns the workloads that have reservations, in their order.
 func (h *holds) reservers() (reservers []*hooks.QueuedWorkload) {
 	for _, held := range h.Reservations() {
 		reservers = append(reservers, &h.scheduler.queue.Entry(held.Workload).QueuedWorkload)
 	}
-	slices.SortFunc(reservers, planner.CompareReservers)
 	return reservers
 }
 
@@ -24,7 +22,7 @@ func (h *holds) reservers() (reservers []*hooks.QueuedWorkload) {
 func (h *holds) reserve(entry *pending.Entry, places []placement.Place, drain hold.Drain) {
 	updated := &hold.Hold{Kind: hold.Reservation, Queue: entry.Admission.Queue, User: entry.Admission.User, Spots: h.spotsOf(places), Drain: drain}
 	own := h.Of(entry.Workload)
-	if own == nil || own.Kind != hold.Reservation || !own.SameRoom(updated) {
+	if own == nil || own.Kind != hold.Reservation || !own.SameRoom(updated) || slices.Index(h.Reservations(), own) != drain.Position {
 		h.put(entry, updated)
 		return
 	}
@@ -34,17 +32,15 @@ func (h *holds) reserve(entry *pending.Entry, places []placement.Place, drain ho
 	own.Drain = drain
 }
 
-// wakeReservers has the reservations planned again that a hold's start or end may change. None depends on those behind it.
-func (h *holds) wakeReservers(changed *hold.Hold) {
-	queue := h.scheduler.queue
-	holder := queue.Entry(changed.Workload)
-	for _, held := range h.Reservations() {
-		reserver := queue.Entry(held.Workload)
-		if changed.Kind != hold.Reservation || holder == nil || planner.CompareReservers(&holder.QueuedWorkload, &reserver.QueuedWorkload) < 0 {
-			queue.Wake(held.Workload)
-		}
+// wakeReservers has the reservations planned again that a hold's start or end may change: those from a position on.
+func (h *holds) wakeReservers(position int) {
+	for _, held := range h.Reservations()[position:] {
+		h.scheduler.queue.Wake(held.Workload)
 	}
 }
+
+// positionOf is 0 for a hold that is no reservation, since all of those keep off its room.
+func (h *holds) positionOf(held *hold.Hold) int { return max(0, slices.Index(h.Reservations(), held)) }
 
 // wakeReserversOn has the reservations planned again whose nodes are about to get other pods.
 func (h *holds) wakeReserversOn(places []placement.Place) {

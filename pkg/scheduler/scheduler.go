@@ -22,6 +22,7 @@ import (
 	"muster.dev/muster/apis/config"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/hooks"
+	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/scheduler/adapter"
 	"muster.dev/muster/pkg/scheduler/binder"
@@ -58,6 +59,7 @@ type Scheduler struct {
 	binder    *binder.Binder
 	preemptor *preemptor.Preemptor
 	status    *status.Writer
+	estimates *estimates
 	traffic   *traffic.Traffic
 	queueRoom *queueroom.Room
 	volcano   *volcanoGroups
@@ -83,6 +85,7 @@ func New(ctx context.Context) (*Scheduler, context.Context) {
 	own, stop := context.WithCancel(ctx)
 	s := &Scheduler{ctx: own, inbox: inbox.New(own), ledger: ledger.New(), traffic: traffic.New()}
 	s.ledger.Devices.UseFeatures(adapter.AllocatorFeatures())
+	s.estimates = &estimates{Scheduler: s, told: map[*ledger.Pod]diagnosis.Estimate{}}
 	s.host, s.queueRoom = newHost(s, stop), queueroom.New(s.inbox, s.ledger)
 	return s, hooks.NewContext(ctx, s.host)
 }

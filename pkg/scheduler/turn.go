@@ -29,6 +29,8 @@ func budgetOf(entry *pending.Entry) time.Duration {
 
 // takeTurn decides on the first in line, and carries that out.
 func (s *Scheduler) takeTurn(entry *pending.Entry) {
+	s.estimates.noteChange()
+
 	// 1. Respect a strict queue, and gates that have closed again.
 	if s.waitsInStrictOrder(entry) {
 		return

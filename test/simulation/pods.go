@@ -35,6 +35,8 @@ type Pods struct {
 	// when an evicted pod begins to terminate and when it has gone.
 	OnBind          func(pod *v1.Pod, others map[string]*v1.Pod)
 	OnEvict, OnGone func(pod *v1.Pod)
+	// OnPatch sees each pod that the scheduler has patched, and must not call Pods either.
+	OnPatch func(pod *v1.Pod)
 	// LiveLag and FinishedLag delay the watches of unfinished and of finished pods.
 	LiveLag, FinishedLag time.Duration
 

@@ -55,8 +55,13 @@ func play(t *testing.T, w *world, reserving bool) {
 	}
 	w.logf("at rest")
 	evicted, running, calling := w.Pods.Evicted(), w.running(), w.calling()
+	atRest := bound(w.Cluster)
 	simulation.Pass(sweep)
-	require.Empty(t, w.Pods.Evicted()[len(evicted):], "evictions go on")
+	// Work that a reservation kept out may get its chance late. It must not start a chain.
+	for _, late := range w.Pods.Evicted()[len(evicted):] {
+		require.True(t, reserving && slices.Contains(atRest, late), "evictions go on: %s", late)
+		atRest = slices.DeleteFunc(atRest, func(name string) bool { return name == late })
+	}
 	w.checkGangsAreWhole()
 	if !reserving {
 		require.Equal(t, running, w.running(), "work started with no event, so it had missed its wake-up")

@@ -122,6 +122,9 @@ func (p *Pods) patch(name string, patch []byte) (runtime.Object, error) {
 	if pod.UID != old.UID || pod.ResourceVersion != old.ResourceVersion {
 		return nil, apierrors.NewConflict(podResource, name, errors.New("the pod has changed"))
 	}
+	if p.OnPatch != nil {
+		p.OnPatch(pod)
+	}
 	p.store(name, pod)
 	return pod.DeepCopy(), nil
 }

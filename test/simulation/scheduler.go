@@ -24,6 +24,8 @@ import (
 type Options struct {
 	// Args has plugins' arguments, each as one line of YAML such as "{reserveAfter: 0s}".
 	Args map[string]string
+	// Config, if not nil, is a whole KubeSchedulerConfiguration in place of Args.
+	Config []byte
 	// RetryAllAfter is when all waiting work gets a turn without an event. The
 	// default is a day, so that a missed wake-up shows.
 	RetryAllAfter time.Duration
@@ -34,18 +36,19 @@ type Options struct {
 // RunScheduler runs a scheduler on the clients until ctx ends.
 func RunScheduler(ctx context.Context, client kubernetes.Interface, custom dynamic.Interface, options Options, log io.Writer) error {
 	simulation := app.Simulation{Client: client, Dynamic: custom, RetryAllAfter: cmp.Or(options.RetryAllAfter, 24*time.Hour)}
-	disabled := "{name: LoadAware}"
-	if options.Usage != nil {
-		simulation.Metrics, disabled = &rest.Config{Host: "metrics.invalid", Transport: options.Usage}, ""
+	if simulation.WithoutLoad = options.Usage == nil; !simulation.WithoutLoad {
+		simulation.Metrics = &rest.Config{Host: "metrics.invalid", Transport: options.Usage}
 	}
-	simulation.Config = fmt.Appendf(nil, `apiVersion: kubescheduler.config.k8s.io/v1
+	simulation.Config = []byte(`apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 profiles:
-- plugins: {multiPoint: {disabled: [%s]}}
-  pluginConfig:
-`, disabled)
+- pluginConfig:
+`)
 	for plugin, args := range options.Args {
 		simulation.Config = fmt.Appendf(simulation.Config, "  - {name: %s, args: %s}\n", plugin, args)
+	}
+	if options.Config != nil {
+		simulation.Config = options.Config
 	}
 	ctx = klog.NewContext(ctx, textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(log))))
 	return app.Simulate(ctx, simulation)

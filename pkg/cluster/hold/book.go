@@ -41,7 +41,7 @@ func NewBook(nodes Nodes, quotas *quota.Tree) *Book {
 // Of returns the workload's hold, or nil.
 func (b *Book) Of(workload *ledger.Workload) *Hold { return b.holds[workload] }
 
-// Reservations returns the holds of that kind, in no order. Do not change or keep the slice.
+// Reservations returns the holds of that kind. Each keeps off the room of those before it. Do not change or keep the slice.
 func (b *Book) Reservations() []*Hold { return b.reservations }
 
 // All yields every hold, in no order.
@@ -68,7 +68,7 @@ func (b *Book) Put(hold *Hold) {
 	}
 	hold.Spots, b.holds[hold.Workload] = kept, hold
 	if hold.Kind == Reservation {
-		b.reservations = append(b.reservations, hold)
+		b.reservations = slices.Insert(b.reservations, min(hold.Position, len(b.reservations)), hold)
 	}
 	b.countNominations(hold, 1)
 }

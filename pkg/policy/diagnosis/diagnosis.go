@@ -53,6 +53,8 @@ type Diagnosis struct {
 	Shortfalls []Shortfall `json:"shortfalls,omitempty"`
 	Nodes      *Nodes      `json:"nodes,omitempty"`
 	Preemption Preemption  `json:"preemption,omitempty"`
+	// Estimate is no part of the message or of the Identity.
+	Estimate
 	// Detail is text for people. No code reads it.
 	Detail string `json:"detail,omitempty"`
 }

@@ -44,6 +44,7 @@ func (d *Diagnosis) Status() Status {
 // Identity is the same while the cause stays, however the numbers move as other pods and nodes come and go.
 func (d *Diagnosis) Identity() string {
 	steady := d.bounded()
+	steady.Estimate = Estimate{}
 	if gang := steady.Gang; gang != nil {
 		gang.Fit, gang.Need = 0, min(1, gang.Need)
 		if gang.ResourceQuota != "" {
@@ -118,7 +119,7 @@ func unscheduled(pod *v1.Pod) *v1.PodCondition {
 func sum(message string) uint32 { return crc32.ChecksumIEEE([]byte(message)) }
 
 func encode(value stored) string {
-	encoded, _ := json.Marshal(value) // it has only strings, numbers and booleans
+	encoded, _ := json.Marshal(value) // it has only strings, numbers, booleans and a time within the years that JSON allows
 	return string(encoded)
 }
 

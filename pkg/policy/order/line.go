@@ -41,8 +41,12 @@ type SortKey struct {
 }
 
 func (t *SortKey) compareRank(other *SortKey) int {
-	return cmp.Or(cmp.Compare(other.Priority, t.Priority), cmp.Compare(other.Standing/Started, t.Standing/Started),
-		t.CompareFirst(other), cmp.Compare(other.Standing, t.Standing))
+	return cmp.Or(t.CompareUnheld(other), cmp.Compare(other.Standing, t.Standing))
+}
+
+// CompareUnheld orders by priority, started gangs and what is put first, as if neither item held room.
+func (t *SortKey) CompareUnheld(other *SortKey) int {
+	return cmp.Or(cmp.Compare(other.Priority, t.Priority), cmp.Compare(other.Standing/Started, t.Standing/Started), t.CompareFirst(other))
 }
 
 // CompareFirst is negative if an administrator has put the item before the other.
@@ -50,7 +54,8 @@ func (t *SortKey) CompareFirst(other *SortKey) int {
 	return cmp.Compare(cmp.Or(t.First, math.MaxInt), cmp.Or(other.First, math.MaxInt))
 }
 
-func (t *SortKey) compareAge(other *SortKey) int {
+// CompareAge is negative if the item is the older.
+func (t *SortKey) CompareAge(other *SortKey) int {
 	return cmp.Or(t.Created.Compare(other.Created), cmp.Compare(t.Serial, other.Serial))
 }
 
@@ -62,7 +67,7 @@ func (t *SortKey) Compare(other *SortKey) int {
 	if order := t.compareRank(other); order != 0 {
 		return order
 	}
-	return t.compareAge(other)
+	return t.CompareAge(other)
 }
 
 // Line has the items that wait, of which some are ready for a turn. A turn

@@ -138,5 +138,5 @@ func (b *bracket[T]) meet(others *minheap.Heap[*bracket[T]]) {
 }
 
 func (b *bracket[T]) before(other *bracket[T]) bool {
-	return cmp.Or(b.winner.compareRank(&other.winner.SortKey), b.turn.Compare(other.turn), b.winner.compareAge(&other.winner.SortKey)) < 0
+	return cmp.Or(b.winner.compareRank(&other.winner.SortKey), b.turn.Compare(other.turn), b.winner.CompareAge(&other.winner.SortKey)) < 0
 }

@@ -72,6 +72,11 @@ func (a *Account) Covered(charge *Charge, name v1.ResourceName) int64 {
 // judged is the use that counts against the guarantee.
 func (a *Account) judged(name v1.ResourceName) int64 { return a.Used[name] - a.covered[name] }
 
+// running is judged without the room that is only held.
+func (a *Account) running(name v1.ResourceName) int64 {
+	return a.judged(name) - a.Held[name] + a.coveredHeld[name]
+}
+
 // measureOf returns the resources by which a queue judges an ask while its nodes are unknown: its GPUs, if they are guaranteed.
 func (q *Queue) measureOf(ask amount.Amounts) []v1.ResourceName {
 	var all, gpus []v1.ResourceName

@@ -19,7 +19,7 @@ type Turn struct {
 
 // TurnOf returns the claim of a queue that would start ask. It holds until Moved names the queue, or one below it.
 func (t *Tree) TurnOf(q *Queue, ask amount.Amounts) Turn {
-	return Turn{q.owed(ask), t.shareOf(q.Total, q.judgedAbove) / float64(q.Weight)}
+	return Turn{q.owed(ask, (*Account).judged), t.shareOf(q.Total, q.judgedAbove) / float64(q.Weight)}
 }
 
 // TurnOfUser returns a user's claim to go before the queue's other users. It holds until Moved names the lane.
@@ -70,9 +70,9 @@ func sides(a, b *Queue) (sideA, sideB []*Queue) {
 }
 
 // owed reports whether the queue is under its guarantee in something that it asks for.
-func (q *Queue) owed(ask amount.Amounts) bool {
+func (q *Queue) owed(ask amount.Amounts, use func(*Account, v1.ResourceName) int64) bool {
 	return slices.ContainsFunc(q.measureOf(ask), func(name v1.ResourceName) bool {
-		under := func(account *Account) bool { return account.judged(name) < account.Guaranteed[name] }
+		under := func(account *Account) bool { return use(account, name) < account.Guaranteed[name] }
 		return under(q.Total) || slices.ContainsFunc(q.ByFlavor, under)
 	})
 }
@@ -187,4 +187,25 @@ func (q *Queue) Homes(ask amount.Amounts) (homeOn func(nodeLabels map[string]str
 		}
 	}
 	return nil, nil
+}
+
+// CompareClaims orders the work of two queues as their turns would if no room were held, since holding some must not cost work its place.
+// It is transitive. It is 0 if nothing but age tells them apart.
+func (t *Tree) CompareClaims(a *Queue, askA amount.Amounts, b *Queue, askB amount.Amounts) int {
+	return slices.CompareFunc(t.unheldTurns(a, askA), t.unheldTurns(b, askB), Turn.Compare)
+}
+
+// unheldTurns has one for each level from the top, and then the user's.
+func (t *Tree) unheldTurns(q *Queue, ask amount.Amounts) (turns []Turn) {
+	for _, level := range slices.Backward(q.path) {
+		borrowed := func(name v1.ResourceName) int64 {
+			return level.above(name, func(account *Account) int64 { return account.running(name) })
+		}
+		turns = append(turns, Turn{level.owed(ask, (*Account).running), t.shareOf(level.Total, borrowed) / float64(level.Weight)})
+	}
+	if lane := q.Lane(); lane.User != "" {
+		account := q.turnKeeper().accountOf(lane.User)
+		turns = append(turns, Turn{share: t.shareOf(account, account.running)})
+	}
+	return turns
 }

@@ -31,7 +31,7 @@ type Snapshot struct {
 // Turn is one chance for one workload, with all that its past adds to the rules.
 type Turn struct {
 	Workload *hooks.QueuedWorkload
-	// Reservers are the workloads that have reservations, in the order of CompareReservers.
+	// Reservers are the workloads that have reservations, in the order of the book.
 	Reservers []*hooks.QueuedWorkload
 	Now       time.Time
 	// StartBudget begins the time for one search, and returns a function that is true once it is spent.
@@ -119,7 +119,7 @@ func (a *attempt) decide() Decision {
 	// The second is left until a search needs it, because most turns of a long line share another's failure.
 	cluster.Lift(ctx, a.own)
 	a.unlifted = cluster.Checkpoint()
-	yielding := a.those(a.yields)
+	yielding := a.yielding()
 
 	// 2. Take the nodes that it has a reason to prefer, such as those held for it, if they have room by now.
 	pinned := a.pinnedToOwnHold()

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -9,7 +10,6 @@ import (
 
 	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/hooks"
-	"muster.dev/muster/pkg/policy/order"
 	"muster.dev/muster/pkg/scheduler/planner/placement"
 	"muster.dev/muster/pkg/scheduler/planner/preempt"
 	"muster.dev/muster/pkg/scheduler/wake"
@@ -24,15 +24,33 @@ const (
 	alwaysReservable = 8
 )
 
-// CompareReservers is the order in which workloads reserve. It ignores that they hold room, or the first to reserve would stay first.
-func CompareReservers(a, b *hooks.QueuedWorkload) int {
-	keys := [2]order.SortKey{a.SortKey, b.SortKey}
-	for i := range keys {
-		if keys[i].Standing == order.Holding {
-			keys[i].Standing = order.Ordinary
-		}
+// precedes reports whether the workload is ahead of a reserver in the line. Work in no queue has no share to compare,
+// so against work of its rank in a queue, the first to reserve stays first. That keeps this transitive, and so no takeovers go in a circle.
+func (a *attempt) precedes(reserver *hooks.QueuedWorkload) bool {
+	w := a.Workload
+	if order := w.SortKey.CompareUnheld(&reserver.SortKey); order != 0 || (w.Queue == nil) != (reserver.Queue == nil) {
+		return order < 0
 	}
-	return keys[0].Compare(&keys[1])
+	var shares int
+	if w.Queue != nil && (w.SortKey.Lane != reserver.SortKey.Lane || w.Queue.Guarantees()) {
+		shares = a.snapshot.Ledger.Quotas.CompareClaims(w.Queue, w.SortKey.Ask, reserver.Queue, reserver.SortKey.Ask)
+	}
+	return cmp.Or(shares, w.SortKey.CompareAge(&reserver.SortKey)) < 0
+}
+
+// position is the workload's among the reservers: before the first that it precedes, and no later than it has.
+func (a *attempt) position() int {
+	if at := slices.IndexFunc(a.Reservers, func(reserver *hooks.QueuedWorkload) bool {
+		return reserver.Workload == a.Workload.Workload || a.precedes(reserver)
+	}); at >= 0 {
+		return at
+	}
+	return len(a.Reservers)
+}
+
+// from returns the reservations of other workloads at a position and after it.
+func (a *attempt) from(position int) reservations {
+	return a.those(func(*hooks.QueuedWorkload) bool { return true }) >> position << position
 }
 
 // planReservation turns a decision to wait into one to reserve, if the reservations ahead leave room for that.
@@ -40,8 +58,11 @@ func (a *attempt) planReservation(f *failure) {
 	if !a.mayReserve() {
 		return
 	}
-	behind := a.those(func(reserver *hooks.QueuedWorkload) bool { return CompareReservers(a.Workload, reserver) < 0 })
-	ahead, taken := a.reservedAhead(behind)
+	ahead := a.position()
+	behind, taken := a.from(ahead), hold.Extent{}
+	for _, reserver := range a.Reservers[min(1, ahead):ahead] {
+		taken = taken.Plus(a.snapshot.Holds.Of(reserver.Workload).Extent)
+	}
 	asked := hold.Extent{Nodes: 1, GPUs: a.Workload.SortKey.Ask.GPUs(a.Workload.Profile.Evictions.GPUResources, nil)}
 	if f.unreservable.Has(ahead) || ahead >= mostReservations || ahead > 0 && !a.withinBound(taken.Plus(asked)) {
 		return
@@ -55,7 +76,7 @@ func (a *attempt) planReservation(f *failure) {
 		return
 	}
 
-	d, drain := &a.decision, hold.Drain{Start: plan.Start, Extent: a.extentOf(plan.Places)}
+	d, drain := &a.decision, hold.Drain{Position: ahead, Start: plan.Start, Extent: a.extentOf(plan.Places)}
 	if drain.Start.IsZero() {
 		drain.LeftToDrain, drain.Until = plan.Cost, a.Now.Add(reservationPatience)
 		if own := a.ownReservation(); own != nil && !own.Until.IsZero() && plan.Cost.Compare(own.LeftToDrain) >= 0 {
@@ -75,19 +96,6 @@ func (a *attempt) planReservation(f *failure) {
 	if a.own == nil && behind != 0 {
 		a.retryAt(a.Now) // the room of those behind it may be all that it lacks
 	}
-}
-
-// reservedAhead counts the reservations that are not behind the workload, and adds up all of them but the first.
-func (a *attempt) reservedAhead(behind reservations) (count int, beyondFirst hold.Extent) {
-	for i, reserver := range a.Reservers {
-		if behind&(1<<i) != 0 || reserver.Workload == a.Workload.Workload {
-			continue
-		}
-		if count++; count > 1 {
-			beyondFirst = beyondFirst.Plus(a.snapshot.Holds.Of(reserver.Workload).Extent)
-		}
-	}
-	return count, beyondFirst
 }
 
 // withinBound counts room as idle from the start. A reservation that had to let go half drained would have idled it for nothing.

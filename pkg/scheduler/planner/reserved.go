@@ -43,8 +43,16 @@ func (a *attempt) liftOnly(set reservations) {
 	}
 }
 
+// yielding returns the reservations that the workload may plan as if they were not there.
+func (a *attempt) yielding() reservations {
+	if a.ownReservation() != nil {
+		return a.those(a.yields) | a.from(a.position())
+	}
+	return a.those(a.yields)
+}
+
 // yields reports whether a reservation is no obstacle to the workload at all: if that has a higher priority,
-// is a started gang, was put first, reserves ahead of it, or is owed the room while the reserver borrows.
+// is a started gang, was put first, or is owed the room while the reserver borrows.
 func (a *attempt) yields(reserver *hooks.QueuedWorkload) bool {
 	w := a.Workload
 	switch {
@@ -54,8 +62,6 @@ func (a *attempt) yields(reserver *hooks.QueuedWorkload) bool {
 		return true
 	case a.own != nil && a.own.Kind != hold.Reservation:
 		return true // its room was settled first, or by one of these rules
-	case a.own != nil && CompareReservers(w, reserver) < 0:
-		return true
 	case w.SortKey.Queue == reserver.SortKey.Queue || !owed(w, reserver):
 		return false
 	}
@@ -102,7 +108,7 @@ func (a *attempt) placeInReserved(failed *failure, yielding reservations) []plac
 // A reservation keeps later work from passing it, and is no way to pass earlier work.
 func (a *attempt) waitedLonger(reserver *hooks.QueuedWorkload) bool {
 	key, other := &a.Workload.SortKey, &reserver.SortKey
-	return key.Created.Before(other.Created) && key.Lane == other.Lane && !key.Optional && CompareReservers(a.Workload, reserver) < 0
+	return key.Created.Before(other.Created) && key.Lane == other.Lane && !key.Optional && key.CompareUnheld(other) <= 0
 }
 
 // latestExit is when the members would have exited at the latest if they started now, or zero.

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"sync"
@@ -20,6 +21,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+	"k8s.io/utils/ptr"
 
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/policy/diagnosis"
@@ -71,7 +73,9 @@ type podEntry struct {
 	overwritten atomic.Bool
 
 	wanted Waiting
-	asked  time.Time
+	// estimate is nil until this leader has one, and what is stored stays until then.
+	estimate *diagnosis.Estimate
+	asked    time.Time
 	// reminded is when the pod's last FailedScheduling event was due.
 	reminded time.Time
 }
@@ -94,6 +98,25 @@ func (p *Pods) Set(pod *v1.Pod, waiting Waiting) {
 	}
 	entry.wanted, entry.asked, entry.reminded = waiting, time.Now(), time.Now()
 	p.queue.Add(pod.UID)
+}
+
+// SetEstimate adds to what Set has said of a pod. It is false if that is nothing.
+func (p *Pods) SetEstimate(uid types.UID, estimate diagnosis.Estimate) bool {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	entry := p.entries[uid]
+	if entry != nil {
+		entry.estimate, entry.asked = &estimate, time.Now()
+		p.queue.Add(uid)
+	}
+	return entry != nil
+}
+
+// estimateOf returns what a pod is to say, given what it says now.
+func (p *Pods) estimateOf(entry *podEntry, stored diagnosis.Estimate) diagnosis.Estimate {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return ptr.Deref(entry.estimate, stored)
 }
 
 // NoteReturn makes the next Set write, because the cycle nominates a pod that it must prepare a node for.
@@ -185,11 +208,12 @@ func (p *Pods) write(ctx context.Context, uid types.UID, yielding bool) error {
 	}
 	entry.doubtful = entry.overwritten.Swap(false) || entry.doubtful
 	// What an earlier leader wrote for the same cause stays, too.
-	stored := diagnosis.Stored(pod)
-	sameCause := stored != nil && stored.Identity() == wanted.identity
-	if sameCause && !entry.doubtful && pod.Status.NominatedNodeName == wanted.Nominated {
+	stored := cmp.Or(diagnosis.Stored(pod), &diagnosis.Diagnosis{})
+	sameCause, estimate := stored.Identity() == wanted.identity, p.estimateOf(entry, stored.Estimate)
+	if sameCause && !entry.doubtful && pod.Status.NominatedNodeName == wanted.Nominated && estimate.Equal(stored.Estimate) {
 		return nil
 	}
+	wanted.Status = wanted.With(estimate)
 	_, old := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
 	body, err := patchOf(pod, old, wanted)
 	if err != nil {

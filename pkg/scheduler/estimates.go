@@ -1,0 +1,144 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"muster.dev/muster/pkg/cluster/hold"
+	"muster.dev/muster/pkg/cluster/ledger"
+	"muster.dev/muster/pkg/hooks"
+	"muster.dev/muster/pkg/policy/diagnosis"
+	"muster.dev/muster/pkg/policy/forecast"
+	"muster.dev/muster/pkg/policy/order"
+	"muster.dev/muster/pkg/policy/quota"
+	"muster.dev/muster/pkg/scheduler/pending"
+)
+
+const (
+	// A forecast follows a change by forecastDelay. It follows the last by forecastGap, or by forecastRest times what that one took.
+	forecastDelay, forecastGap = time.Second, 3 * time.Second
+	forecastRest               = 20
+	// It covers the first forecastDepth in line, as far as forecastBudget on the scheduling goroutine and forecastEffort beside it reach.
+	forecastDepth  = 1000
+	forecastBudget = 50 * time.Millisecond
+	forecastEffort = 20_000_000
+)
+
+// estimates tells waiting work when it is expected to start. It costs nothing while no pod has a time limit.
+type estimates struct {
+	*Scheduler
+	// told has what the first waiting member of each workload says, if that is anything.
+	told map[*ledger.Pod]diagnosis.Estimate
+	// busy lasts from a forecast's timer to its answers, and stale means that the cluster has changed since it was posed.
+	busy, due, stale bool
+	notBefore        time.Time
+}
+
+// adopt takes over what an earlier leader has told.
+func (e *estimates) adopt() {
+	for entry := range e.queue.Entries() {
+		for _, pod := range entry.Waiting {
+			if stored := diagnosis.Stored(pod.Object); stored != nil && !stored.Start.IsZero() {
+				e.told[pod] = stored.Estimate
+			}
+		}
+	}
+}
+
+// noteChange has a forecast made soon.
+func (e *estimates) noteChange() {
+	e.stale = true
+	if !e.busy && (e.ledger.TimeLimits.Any() || len(e.told) > 0) {
+		e.busy = true
+		e.inbox.After(max(forecastDelay, time.Until(e.notBefore)), func() { e.due = true })
+	}
+}
+
+// flush begins a forecast that is due. The ledger must be settled.
+func (e *estimates) flush() {
+	if !e.due {
+		return
+	}
+	began, line := time.Now(), e.line()
+	e.due, e.stale = false, false
+	if len(line) == 0 {
+		e.finish(began, nil)
+		return
+	}
+	problem := e.planner.Forecast(e.ctx, line, began, func() bool { return time.Since(began) > forecastBudget })
+	pods, found := make([]*ledger.Pod, len(problem.Jobs)), map[*ledger.Pod]diagnosis.Estimate{}
+	for i, w := range line[:len(pods)] {
+		pods[i] = w.Waiting[0]
+		// A reservation's own start is what backfill keeps to.
+		if held := e.holds.Of(w.Workload); held != nil && !held.Start.IsZero() {
+			found[pods[i]] = diagnosis.Estimate{Start: held.Start.UTC(), Reserved: true}
+		}
+	}
+	go func() {
+		problem.Solve(forecastEffort)
+		for i, job := range problem.Jobs {
+			// Work that would fit now waits for something that arithmetic does not show.
+			if _, reserves := found[pods[i]]; !reserves && job.Start > 0 && job.Start < forecast.Never {
+				found[pods[i]] = diagnosis.Estimate{Start: time.Unix(began.Unix()+job.Start, 0).UTC()}
+			}
+		}
+		e.inbox.Post(func() { e.finish(began, found) })
+	}()
+}
+
+// line returns the first workloads that have found no room, in the order that they would start in if each then ran.
+func (e *estimates) line() (line []*hooks.QueuedWorkload) {
+	lanes := sets.New[quota.Lane]()
+	for entry := range e.queue.Entries() {
+		held := e.holds.Of(entry.Workload)
+		if entry.Tried && entry.InLine() && entry.State() != pending.Binding && !entry.SortKey.Optional && (held == nil || held.Kind == hold.Reservation) {
+			line = append(line, &entry.QueuedWorkload)
+			lanes.Insert(entry.SortKey.Lane)
+		}
+	}
+	if lanes.Len() > 1 {
+		return e.takingTurns(line)
+	}
+	slices.SortFunc(line, func(a, b *hooks.QueuedWorkload) int {
+		return cmp.Or(a.SortKey.CompareUnheld(&b.SortKey), a.SortKey.CompareAge(&b.SortKey))
+	})
+	return line[:min(len(line), forecastDepth)]
+}
+
+func (e *estimates) takingTurns(waiting []*hooks.QueuedWorkload) (line []*hooks.QueuedWorkload) {
+	quotas := e.ledger.Quotas.Fork()
+	turns := order.New[*hooks.QueuedWorkload](quotas)
+	for _, w := range waiting {
+		turns.Enter(w, w.SortKey)
+		turns.Ready(w)
+	}
+	for w, ok := turns.Next(); ok && len(line) < forecastDepth; w, ok = turns.Next() {
+		if line = append(line, w); w.Queue != nil && w.SortKey.Standing != order.Holding {
+			quotas.Add(&quota.Charge{Queue: w.Queue.Name, User: w.Queue.User, Amounts: w.SortKey.Ask})
+		}
+	}
+	return line
+}
+
+// finish writes the estimates that have come, gone or moved by much.
+func (e *estimates) finish(began time.Time, found map[*ledger.Pod]diagnosis.Estimate) {
+	now := time.Now()
+	for pod := range e.told {
+		if _, stays := found[pod]; !stays {
+			delete(e.told, pod)
+			e.status.Pods.SetEstimate(pod.Object.UID, diagnosis.Estimate{})
+		}
+	}
+	for pod, estimate := range found {
+		if !e.told[pod].Near(estimate, now) && e.status.Pods.SetEstimate(pod.Object.UID, estimate) {
+			e.told[pod] = estimate
+		}
+	}
+	e.busy, e.notBefore = false, now.Add(max(forecastGap, forecastRest*now.Sub(began)))
+	if e.stale {
+		e.noteChange()
+	}
+}
