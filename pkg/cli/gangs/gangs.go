@@ -40,6 +40,8 @@ type Gang struct {
 	State    why.State `json:"state"`
 	Cause    why.Cause `json:"cause,omitempty"`
 	Remedies []string  `json:"remedies,omitempty"`
+	// ExpectedStart is zero unless time limits give one.
+	ExpectedStart time.Time `json:"expectedStart,omitzero"`
 }
 
 // New reports on the unfinished gangs of a namespace, or of all for "".
@@ -47,6 +49,7 @@ func New(e *why.Explainer, namespace string) *Report {
 	r := &Report{Items: []Gang{}, Hidden: e.Hidden, namespace: namespace, now: e.Now}
 	add := func(key gang.Key, item Gang, answer *why.Answer) {
 		item.Namespace, item.Name, item.State, item.Cause, item.Remedies = key.Namespace, key.Name, answer.State, answer.Cause, answer.Remedies
+		item.ExpectedStart = answer.ExpectedStart
 		r.Items = append(r.Items, item)
 	}
 	formed := map[gang.Key]bool{}
@@ -88,21 +91,24 @@ func (r *Report) Print(p *term.Printer) {
 		p.Paragraph(term.Plain, fmt.Sprintf("There are no gangs in namespace %s. -A shows all namespaces.", r.namespace))
 		return
 	}
-	table := term.NewTable("NAMESPACE", "NAME", "BOUND", "QUEUE", "PRIORITY", "AGE", "STATUS")
+	table := term.NewTable("NAMESPACE", "NAME", "BOUND", "QUEUE", "PRIORITY", "AGE", "STARTS", "STATUS")
 	for _, item := range r.Items {
-		var namespace, priority string
+		var namespace, priority, starts string
 		if r.namespace == "" {
 			namespace = item.Namespace
 		}
 		if p.Wide {
 			priority = strconv.Itoa(int(item.Priority))
 		}
+		if !item.ExpectedStart.IsZero() {
+			starts = term.Until(r.now, item.ExpectedStart)
+		}
 		minimum := "?"
 		if item.Minimum > 0 {
 			minimum = strconv.Itoa(item.Minimum)
 		}
 		table.Add(term.Text(namespace), term.Text(item.Name), term.Text(fmt.Sprint(item.Bound, "/", minimum)), term.Text(cmp.Or(item.Queue, "-")),
-			term.Text(priority), term.Text(term.Age(r.now, item.Created)), item.status(p.Wide))
+			term.Text(priority), term.Text(term.Age(r.now, item.Created)), term.Text(starts), item.status(p.Wide))
 	}
 	p.Table(table)
 	snapshot.PrintHidden(p, r.Hidden)

@@ -109,7 +109,8 @@ func (f *forecast) preempt(waiter *snapshot.Waiter) []fit.Spot {
 		never = never || ptr.Deref(shape.Pod.Object.Spec.PreemptionPolicy, "") == v1.PreemptNever
 	}
 	lowest, anyPlaced := f.Ledger.LowestPriority()
-	if never || f.hopeless[kind] || (!anyPlaced || lowest >= waiter.SortKey.Priority) && !queue.Entitled(waiter.SortKey.Ask) {
+	anyVictim := anyPlaced && lowest < waiter.SortKey.Priority || f.Ledger.TimeLimits.AnyOverrun(waiter.SortKey.Priority)
+	if never || f.hopeless[kind] || !anyVictim && !queue.Entitled(waiter.SortKey.Ask) {
 		return nil
 	}
 	search := newSearch(f.Calculator, waiter, shapes)

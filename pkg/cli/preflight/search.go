@@ -38,6 +38,8 @@ type candidate struct {
 	pod         *ledger.Pod
 	victimQuota quota.VictimQuota
 	outranked   bool
+	// notAbove ones may go if their work has overrun.
+	notAbove bool
 	// sharers must all go for the pod's device to be of use.
 	sharers []*ledger.Pod
 }
@@ -91,13 +93,14 @@ func (s *search) consider(pod *ledger.Pod, node int, lacks []v1.ResourceName, ga
 		return
 	}
 	c := candidate{pod: pod, outranked: pod.Workload.Tally.HighestPriority < s.waiter.SortKey.Priority}
+	c.notAbove = pod.Workload.Tally.HighestPriority <= s.waiter.SortKey.Priority
 	labels, charge := s.Rooms[node].Labels, pod.FullCharge()
 	exempt := charge == nil || !pod.Reclaimable(charge)
 	if exempt {
 		lacks = nil
 	}
 	c.victimQuota = s.tracker.VictimQuota(charge, lacks)
-	if !c.outranked && (s.queue == nil || exempt) {
+	if !c.outranked && (!c.notAbove || !pod.Workload.Overran()) && (s.queue == nil || exempt) {
 		return
 	}
 	entry := victim.Pod{Node: node, Frees: s.vectorOf(s.Takes(pod)), Refund: s.vectorOf(pod.Footprint()), Gang: victim.NoGang,
@@ -112,7 +115,7 @@ func (s *search) consider(pod *ledger.Pod, node int, lacks []v1.ResourceName, ga
 	if started := pod.Object.Status.StartTime; started != nil {
 		entry.GPUSeconds = entry.GPUs * max(0, int64(s.Now.Sub(started.Time).Seconds()))
 	}
-	if c.victimQuota.ReclaimLevel > 0 && s.Ledger.GrewPastLimit(pod) {
+	if c.notAbove && pod.Overran() || c.victimQuota.ReclaimLevel > 0 && s.Ledger.GrewPastLimit(pod) {
 		entry.Priority = math.MinInt32
 	}
 	if charge != nil {
@@ -182,9 +185,12 @@ func (s *search) rulesOf(plan *victim.Plan) []string {
 	rules := make([]string, len(plan.Victims))
 	for i, index := range plan.Victims {
 		s.Moved(index, 1)
-		if s.byPriority(index) {
+		switch c := &s.candidates[index]; {
+		case (c.pod.Overran() || c.pod.Workload.Overran() && !c.outranked) && s.byOverrun(index):
+			rules[i] = "overrun"
+		case s.byPriority(index):
 			rules[i] = "priority"
-		} else {
+		default:
 			rules[i] = "reclaim"
 		}
 	}
@@ -193,6 +199,11 @@ func (s *search) rulesOf(plan *victim.Plan) []string {
 
 func (s *search) byPriority(index int) bool {
 	return s.candidates[index].outranked && s.tracker.KeepsGuarantee(&s.candidates[index].victimQuota)
+}
+
+func (s *search) byOverrun(index int) bool {
+	c := &s.candidates[index]
+	return c.notAbove && (s.tracker.KeepsGuarantee(&c.victimQuota) || s.queue != nil && s.queue.EntitledAgainst(s.Ledger.Quotas.Queue(c.pod.Queue()), s.waiter.SortKey.Ask))
 }
 
 // Admits implements victim.Filter.
@@ -219,5 +230,6 @@ func (s *search) Allows(unit []int) bool {
 		s.Moved(index, 1)
 		defer s.Moved(index, -1) //nolint:gocritic,revive // all of the unit must be out at once
 	}
-	return !slices.ContainsFunc(unit, func(index int) bool { return !s.byPriority(index) })
+	overran := s.candidates[unit[0]].pod.Overran()
+	return !slices.ContainsFunc(unit, func(index int) bool { return !s.byPriority(index) && (!overran || !s.byOverrun(index)) })
 }

@@ -23,15 +23,15 @@ func (r *Report) Print(p *term.Printer) {
 		p.Paragraph(term.Plain, "There are no queues, so no pod has a quota.")
 		return
 	}
-	table := term.NewTable("QUEUE", "RESOURCE", "USED", "GUARANTEED", "LIMIT", "PENDING", "HELD", "WEIGHT", "POLICY", "GPU-HOURS", "USE")
+	table := term.NewTable("QUEUE", "RESOURCE", "USED", "GUARANTEED", "LIMIT", "PENDING", "HELD", "WEIGHT", "POLICY", "TIME-LIMIT", "GPU-HOURS", "USE")
 	var bars []func(width int) term.Cell
-	addRow := func(label term.Cell, usage Usage, name v1.ResourceName, pending string, details [3]string) {
+	addRow := func(label term.Cell, usage Usage, name v1.ResourceName, pending string, details [4]string) {
 		held := ""
 		if p.Wide {
 			held = quantity(usage.Held, name, "0")
 		}
 		table.Add(label, term.Text(string(name)), term.Text(quantity(usage.Used, name, "0")), term.Text(quantity(usage.Guaranteed, name, "-")),
-			term.Text(quantity(usage.Limit, name, "-")), term.Text(pending), term.Text(held), term.Text(details[0]), term.Text(details[1]), term.Text(details[2]))
+			term.Text(quantity(usage.Limit, name, "-")), term.Text(pending), term.Text(held), term.Text(details[0]), term.Text(details[1]), term.Text(details[2]), term.Text(details[3]))
 		bars = append(bars, func(width int) term.Cell { return bar(usage, name, width) })
 	}
 	for _, queue := range r.Items {
@@ -39,11 +39,11 @@ func (r *Report) Print(p *term.Printer) {
 		details := queue.details(p.Wide)
 		for _, name := range queue.shown(p.Wide) {
 			addRow(label, queue.Usage, name, quantity(queue.Pending, name, "0"), details)
-			label, details = term.Styled(term.Faint, queue.trunk), [3]string{}
+			label, details = term.Styled(term.Faint, queue.trunk), [4]string{}
 		}
 		for _, flavor := range queue.Flavors {
 			for _, name := range names(flavor.Guaranteed, flavor.Limit) {
-				addRow(term.Cell{label[0], {Text: " [" + flavor.Name + "]"}}, flavor.Usage, name, "-", [3]string{})
+				addRow(term.Cell{label[0], {Text: " [" + flavor.Name + "]"}}, flavor.Usage, name, "-", [4]string{})
 			}
 		}
 	}
@@ -79,15 +79,18 @@ func (r *Report) Print(p *term.Printer) {
 	snapshot.PrintHidden(p, r.Hidden)
 }
 
-// details has the weight, the policy and the GPU-hours.
-func (q *Queue) details(wide bool) (details [3]string) {
+// details has the weight, the policy, the time limit and the GPU-hours.
+func (q *Queue) details(wide bool) (details [4]string) {
 	if !wide {
 		return details
 	}
 	if q.Strict {
 		details[1] = string(v1alpha1.StrictFIFO)
 	}
-	details[0], details[2] = strconv.FormatInt(q.Weight, 10), strconv.FormatFloat(q.GPUHours, 'f', 1, 64)
+	if q.TimeLimitSeconds > 0 {
+		details[2] = duration.HumanDuration(time.Duration(q.TimeLimitSeconds) * time.Second)
+	}
+	details[0], details[3] = strconv.FormatInt(q.Weight, 10), strconv.FormatFloat(q.GPUHours, 'f', 1, 64)
 	return details
 }
 

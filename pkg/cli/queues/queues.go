@@ -35,6 +35,8 @@ type Queue struct {
 	Problem       string `json:"problem,omitempty"`
 	Overcommitted string `json:"overcommitted,omitempty"`
 	Paused        bool   `json:"paused,omitempty"`
+	// TimeLimitSeconds is the queue's own, or 0.
+	TimeLimitSeconds int64 `json:"timeLimitSeconds,omitempty"`
 	// Warnings are the limits that are passed, and the parts of its quota that apply to nothing.
 	Warnings []string `json:"warnings,omitempty"`
 	// GPUHours counts from when the queue was made.
@@ -86,6 +88,7 @@ func (r *Report) addBelow(parent *quota.Queue, trunk string, children map[*quota
 		item := Queue{
 			Name: queue.Name, Parent: queue.Parent, Weight: queue.Weight, Strict: queue.Strict, Reclaimable: queue.Reclaimable,
 			Usage: usageOf(queue.Total), Pending: pending[queue].List(), Overcommitted: queue.Overcommitted, Paused: queue.Paused,
+			TimeLimitSeconds: int64(queue.TimeLimit.Seconds()),
 		}
 		if queue.Problem != nil {
 			item.Problem = queue.Problem.Message

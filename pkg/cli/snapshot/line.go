@@ -32,6 +32,8 @@ type Waiter struct {
 	Pause string
 	// Place counts from 1 in the queue's line. It is 0 for work that is kept out of it.
 	Place int
+	// Estimate is what the scheduler last told it of its start.
+	Estimate diagnosis.Estimate
 }
 
 // Nominated returns the nodes that are held for the work.
@@ -48,6 +50,9 @@ func (s *Snapshot) Waiter(workload *ledger.Workload) *Waiter { return s.waiters[
 
 // Line returns, in order, the work in a queue's line. "" is the work in no queue.
 func (s *Snapshot) Line(queue string) []*Waiter { return s.lines[queue] }
+
+// Reservers returns the work that has reserved nodes for a known time.
+func (s *Snapshot) Reservers() []*Waiter { return s.reservers }
 
 // Turns returns all the work in line, in the order that the scheduler would try it.
 func (s *Snapshot) Turns() []*Waiter {
@@ -100,6 +105,9 @@ func (s *Snapshot) formLines() {
 		}
 		waiter := s.newWaiter(workload)
 		s.waiters[workload] = waiter
+		if waiter.Estimate.Reserved {
+			s.reservers = append(s.reservers, waiter)
+		}
 		if workload.Tally.Complete() && waiter.Refusal == "" && waiter.Pause == "" {
 			inLine = append(inLine, waiter)
 		}
@@ -128,6 +136,12 @@ func (s *Snapshot) TurnsOf(waiter *Waiter) []*Waiter {
 func (s *Snapshot) newWaiter(workload *ledger.Workload) *Waiter {
 	w := &Waiter{Workload: workload, Admission: s.Ledger.Admit(workload), Waiting: workload.At(gang.Waiting)}
 	s.prepare(w, workload.Startable(w.Waiting))
+	for _, pod := range w.Waiting {
+		if said := diagnosis.Stored(pod.Object); said != nil && !said.Start.IsZero() {
+			w.Estimate = said.Estimate
+			break
+		}
+	}
 	// Only the scheduler knows which other pods replace one that was lost.
 	if pause := w.QueueOf(s.Ledger.Quotas).Pause(); pause != nil && w.SortKey.Standing != order.Started {
 		if cause := diagnosis.Of(w.Waiting[0].Object).Cause; cause == "" || cause == diagnosis.QueuePaused || diagnosis.Stored(w.Waiting[0].Object) == nil {

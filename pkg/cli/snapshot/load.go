@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	batchv1 "k8s.io/api/batch/v1"
 	"cmp"
 	"context"
 	"fmt"
@@ -38,6 +39,7 @@ type Objects struct {
 	Nodes         []*v1.Node
 	Namespaces    []*v1.Namespace
 	Pods          []*v1.Pod
+	Jobs []*batchv1.Job
 	DeviceClasses []*resourceapi.DeviceClass
 	Claims        []*resourceapi.ResourceClaim
 	Slices        []*resourceapi.ResourceSlice
@@ -81,6 +83,13 @@ func Load(ctx context.Context, clients Clients, namespace string) (*Snapshot, er
 			}
 		}
 		return l.unlessForbidden(Namespaces, err)
+	})
+	group.Go(func() (err error) {
+		o.Jobs, err = listWidest[batchv1.Job](ctx, namespace, func(namespace string) lister[*batchv1.JobList] { return l.Kube.BatchV1().Jobs(namespace).List })
+		if apierrors.IsForbidden(err) {
+			return nil // they add only a time limit, which a running pod records
+		}
+		return err
 	})
 	group.Go(func() error { return l.unlessForbidden(Devices, l.devices(ctx, &o)) })
 	group.Go(func() (err error) {

@@ -33,6 +33,7 @@ type Snapshot struct {
 	namedBy map[*ledger.Claim]int
 	waiters map[*ledger.Workload]*Waiter
 	lines   map[string][]*Waiter
+	reservers []*Waiter
 }
 
 // Room is a node and what is on it.
@@ -66,6 +67,7 @@ func New(objects Objects, now time.Time) *Snapshot {
 	s.addDeclared()
 	s.addPods()
 	s.Ledger.Settle()
+	s.Ledger.TimeLimits.Advance(now)
 	s.addDevices()
 	s.countClaimNames()
 	for name, status := range s.statuses {
@@ -102,6 +104,9 @@ func (s *Snapshot) addSurroundings() {
 			known[name] = true
 			s.Ledger.SetNamespace(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1.LabelMetadataName: name}}})
 		}
+	}
+	for _, job := range s.Jobs {
+		s.Ledger.TimeLimits.SetJob(types.NamespacedName{Namespace: job.Namespace, Name: job.Name}, job.UID, timelimit.OfJob(job))
 	}
 	for _, class := range s.DeviceClasses {
 		s.Ledger.Devices.SetClass(class)

@@ -33,3 +33,11 @@ func List(items []string) string {
 
 // Age is the time since then, as kubectl writes it. A clock that is behind gives "0s".
 func Age(now, then time.Time) string { return duration.HumanDuration(max(0, now.Sub(then))) }
+
+// Until reads like "in 90m", or is "now" for a time that has come.
+func Until(now, then time.Time) string {
+	if !then.After(now) {
+		return "now"
+	}
+	return "in " + duration.HumanDuration(then.Sub(now))
+}

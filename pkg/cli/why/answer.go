@@ -81,6 +81,8 @@ type Answer struct {
 	// Waited is empty unless it waits.
 	Waited string `json:"waited,omitempty"`
 	Cause  Cause  `json:"cause,omitempty"`
+	// ExpectedStart is zero unless time limits give one.
+	ExpectedStart time.Time `json:"expectedStart,omitzero"`
 	Steps  []Step `json:"steps"`
 	// Remedies are the changes that would start it. It takes all of them.
 	Remedies []string         `json:"remedies,omitempty"`

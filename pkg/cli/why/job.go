@@ -52,10 +52,14 @@ func (e *Explainer) Job(job *batchv1.Job) *Answer {
 	default:
 		a = &Answer{State: Placed}
 		a.add(Passes, "Job", "has %s on nodes", term.Count(len(active), "pod"))
-		for _, object := range active[:min(1, len(active))] {
-			pod := e.Ledger.Pod(object.UID)
-			e.addWarnings(a, pod, e.Ledger.Quotas.Queue(pod.Queue()))
+		var pods []*ledger.Pod
+		for _, object := range active {
+			pods = append(pods, e.Ledger.Pod(object.UID))
 		}
+		if len(pods) > 0 {
+			e.addWarnings(a, pods[0], e.Ledger.Quotas.Queue(pods[0].Queue()))
+		}
+		e.addEnd(a, pods)
 	}
 	if !slices.ContainsFunc(a.Steps, func(step Step) bool { return step.Topic == "Evicted" }) {
 		e.addEviction(a, job.Namespace, madeBy(job.Name))

@@ -36,6 +36,7 @@ func (e *Explainer) Workload(workload *ledger.Workload) *Answer {
 		switch {
 		case tally.Placed > 0:
 			e.addPlaced(a, workload)
+			e.addEnd(a, workload.At(gang.Placed))
 		case len(workload.At(gang.Leaving)) > 0:
 			a.State = Terminating
 		default:
@@ -51,6 +52,7 @@ func (e *Explainer) Workload(workload *ledger.Workload) *Answer {
 	}
 	if e.addMembers(a, workload, said) && e.addQueue(a, waiter, said) {
 		e.addRoom(a, waiter, said)
+		e.addStart(a, waiter)
 	}
 	if condition.Message != "" {
 		a.add(Note, "Scheduler", "%s: %s", condition.Reason, condition.Message)

@@ -133,6 +133,7 @@ func (e *Explainer) pod(object *v1.Pod) *Answer {
 		if pod.Workload.IsGang() {
 			e.addPlaced(a, pod.Workload)
 		}
+		e.addEnd(a, []*ledger.Pod{pod})
 	case pod.Stage == gang.Gated:
 		a = e.waitingSince(object.CreationTimestamp.Time)
 		addGates(a, object)
