@@ -22,6 +22,7 @@ func TestDecodeFillsInOnlyWhatIsLeftOut(t *testing.T) {
 		assert.EqualValues(t, 60, *gangs.PermitWaitingTimeSeconds)
 		assert.Equal(t, 10*time.Minute, gangs.ReserveAfter.Duration)
 		assert.Equal(t, 10*time.Minute, gangs.PartialGangTimeout.Duration)
+		assert.EqualValues(t, 10, *gangs.MaxReservedPercent)
 	}
 
 	var gangs CoschedulingArgs
@@ -48,6 +49,7 @@ func TestDecodeNamesEveryFault(t *testing.T) {
 		{&CoschedulingArgs{}, "{reserveAfter: -1s, permitWaitingTimeSeconds: 0}", []string{"args.reserveAfter", "args.permitWaitingTimeSeconds"}},
 		{&CoschedulingArgs{}, "{permitWaitingTimeSeconds: 1.5, other: 1}", []string{"args.permitWaitingTimeSeconds", "args.other"}},
 		{&CoschedulingArgs{}, "reserveAfter: 1m\nreserveAfter: 2m", []string{"args", "reserveAfter", "already set"}},
+		{&CoschedulingArgs{}, "maxReservedPercent: 101", []string{"args.maxReservedPercent", "from 0 to 100"}},
 		{&CoschedulingArgs{}, "[1]", []string{"args", "array"}},
 		{&GPUPreemptionArgs{}, `dryRun: "true"`, []string{"args.dryRun", "bool"}},
 		{&GPUPreemptionArgs{}, "{minRuntime: -1s, victimExitTimeout: -1s}", []string{"args.minRuntime", "args.victimExitTimeout", "0 or more"}},

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"path"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -23,6 +24,9 @@ func TestExamplesRun(t *testing.T) {
 		"gpu-models.yaml": func(t *testing.T, c *harness.Cluster) {
 			assert.Equal(t, []string{"a100-east", "a100-west"}, c.Placed("evaluate"))
 			assert.Subset(t, []string{"h100-east", "h100-west"}, c.Placed("pretrain"))
+		},
+		"time-limits.yaml": func(t *testing.T, c *harness.Cluster) {
+			assert.Equal(t, []time.Duration{36 * time.Hour, 20 * time.Minute}, []time.Duration{timeLeft(t, c, "pretrain"), timeLeft(t, c, "evaluate")})
 		},
 		"topology.yaml": func(t *testing.T, c *harness.Cluster) {
 			assert.Contains(t, [][]string{{"a100-east", "h100-east"}, {"a100-west", "h100-west"}}, c.Placed("allreduce"))

@@ -1,13 +1,14 @@
 package snapshot
 
 import (
-	batchv1 "k8s.io/api/batch/v1"
 	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
 
 	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
@@ -39,7 +40,7 @@ type Objects struct {
 	Nodes         []*v1.Node
 	Namespaces    []*v1.Namespace
 	Pods          []*v1.Pod
-	Jobs []*batchv1.Job
+	Jobs          []*batchv1.Job
 	DeviceClasses []*resourceapi.DeviceClass
 	Claims        []*resourceapi.ResourceClaim
 	Slices        []*resourceapi.ResourceSlice

@@ -9,12 +9,14 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/timelimit"
 )
 
 // Snapshot is a cluster at one moment. It is not safe for concurrent use.
@@ -30,9 +32,9 @@ type Snapshot struct {
 	statuses map[string]v1alpha1.QueueStatus
 	rooms    map[string]*Room
 	// namedBy counts the pods that name each claim.
-	namedBy map[*ledger.Claim]int
-	waiters map[*ledger.Workload]*Waiter
-	lines   map[string][]*Waiter
+	namedBy   map[*ledger.Claim]int
+	waiters   map[*ledger.Workload]*Waiter
+	lines     map[string][]*Waiter
 	reservers []*Waiter
 }
 

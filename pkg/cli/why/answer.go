@@ -4,6 +4,7 @@ package why
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
@@ -83,7 +84,7 @@ type Answer struct {
 	Cause  Cause  `json:"cause,omitempty"`
 	// ExpectedStart is zero unless time limits give one.
 	ExpectedStart time.Time `json:"expectedStart,omitzero"`
-	Steps  []Step `json:"steps"`
+	Steps         []Step    `json:"steps"`
 	// Remedies are the changes that would start it. It takes all of them.
 	Remedies []string         `json:"remedies,omitempty"`
 	Hidden   []snapshot.Sight `json:"hidden,omitempty"`

@@ -14,6 +14,7 @@ import (
 	"muster.dev/muster/pkg/cli/fit"
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
+	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/gang"
 )
 

@@ -1,9 +1,15 @@
 package why
 
 import (
+	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cli/snapshot"
+	"muster.dev/muster/pkg/cli/term"
+	"muster.dev/muster/pkg/cluster/ledger"
 )
 
 // addStart says what time limits mean for waiting work that has found no room.

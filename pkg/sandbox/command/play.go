@@ -17,7 +17,7 @@ import (
 func newPlay() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "play [STORY...]",
-		Short: "Play the five stories, and fail if one does",
+		Short: "Play the stories, and fail if one does",
 		Long:  "Plays stories, by name or number, each on a fresh cluster. The default is all.\n",
 		RunE: func(cmd *cobra.Command, names []string) error {
 			stories, err := story.Choose(names)

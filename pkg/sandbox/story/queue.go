@@ -31,7 +31,7 @@ var (
 func playQueue(ctx context.Context, s *stage) error {
 	s.Say("A queue may use %d GPUs of the model %s. One Job has %d of them, and %d more Jobs each wait for %d.",
 		modelLimit, model, largeJobGPUs, blockedJobs, largeJobGPUs)
-	running, err := blockQueue(ctx, s)
+	first, err := blockQueue(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -58,13 +58,13 @@ func playQueue(ctx context.Context, s *stage) error {
 		return fmt.Errorf("%d Jobs started above the queue's limit", blockedJobs-waiting)
 	}
 
-	if err := s.complete(ctx, running); err != nil {
+	if err := s.complete(ctx, first); err != nil {
 		return err
 	}
 	if err := s.untilRunning(ctx, large.Name, 1); err != nil {
 		return err
 	}
-	s.Say("Job %s completes, and %s takes its place.", running.Name, s.Placed(large.Name)[0].Labels[batchv1.JobNameLabel])
+	s.Say("Job %s completes, and %s takes its place.", first.Name, s.Placed(large.Name)[0].Labels[batchv1.JobNameLabel])
 	return nil
 }
 
@@ -73,14 +73,14 @@ func blockQueue(ctx context.Context, s *stage) (*batchv1.Job, error) {
 	if err := s.addNodes(ctx, model+"-%d", 2, with.GPUs(nodeGPUs), with.Label(modelLabel, model)); err != nil {
 		return nil, err
 	}
-	running := modelJob(large.Name+"-00", largeJobGPUs)
-	if err := s.Create(ctx, with.NewQueue(sharedQueue, with.Flavor(model, modelLabel, with.Limit(modelLimit))), running); err != nil {
+	first := modelJob(large.Name+"-00", largeJobGPUs)
+	if err := s.Create(ctx, with.NewQueue(sharedQueue, with.Flavor(model, modelLabel, with.Limit(modelLimit))), first); err != nil {
 		return nil, err
 	}
 	if err := s.startScheduler(ctx, nil); err != nil {
 		return nil, err
 	}
-	if err := s.untilRunning(ctx, running.Name, 1); err != nil {
+	if err := s.untilRunning(ctx, first.Name, 1); err != nil {
 		return nil, err
 	}
 	for i := range blockedJobs {
@@ -88,7 +88,7 @@ func blockQueue(ctx context.Context, s *stage) (*batchv1.Job, error) {
 			return nil, err
 		}
 	}
-	return running, s.quoteWaiting(ctx, large.Name, blockedJobs, v1alpha1.ReasonWaitingForQueue)
+	return first, s.quoteWaiting(ctx, large.Name, blockedJobs, v1alpha1.ReasonWaitingForQueue)
 }
 
 func modelJob(name string, gpus int) *batchv1.Job {

@@ -1,4 +1,4 @@
-// Package story plays muster's five stories, each on a fresh sandbox. What a
+// Package story plays muster's stories, each on a fresh sandbox. What a
 // story shows and checks is read back from the API server.
 package story
 
@@ -32,6 +32,7 @@ func All() []Story {
 		{3, "load", "A hot node blocks a pod, and no node is added", playLoad},
 		{4, "images", "Image locality does nothing", playImages},
 		{5, "queue", "Blocked jobs hold up a queue", playQueue},
+		{6, "backfill", "GPUs idle while nodes drain for a big job", playBackfill},
 	}
 }
 

@@ -76,7 +76,7 @@ func (w judge) judgeJobs() {
 	for _, p := range filter(w.pods, func(p *pod) bool { return p.job.controller != unknownController }) {
 		switch object := w.cluster.Pods.Get(p.name); {
 		case p.eviction != nil:
-			assert.Equal(w.t, !p.job.requeued(), p.eviction.counted, "whether the eviction of %s counts for its %s", p.name, p.job.controller)
+			assert.Equal(w.t, !p.job.requeued() || p.eviction.overrun, p.eviction.counted, "whether the eviction of %s counts for its %s", p.name, p.job.controller)
 		// Only a gang's finished pods are kept for a new leader to see.
 		case p.runs() || p.waits() || p.succeeded && object != nil && (p.job.gang || w.failures == 0):
 			assert.True(w.t, tracked(object), "%s was not evicted, and its Job cannot count it", p.name)

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -47,7 +48,9 @@ func (w judge) breaksRules(victim *pod, view span) string {
 		return "is for a job with no pod that waits"
 	case !j.mayHaveStarted(view) && count(j.pods, func(p *pod) bool { return p.mayWait(view) || p.succeeded }) < slices.Min(j.minimum.during(view)):
 		return "is for a gang that lacks members"
-	case !e.reclaim && j.priority <= victim.job.priority:
+	case e.overrun && w.breaksOverrun(victim, view) != "":
+		return w.breaksOverrun(victim, view)
+	case !e.reclaim && !e.overrun && j.priority <= victim.job.priority:
 		return "is by a priority that is not higher"
 	case j.surelyWhole(view) && victim.job.gang && victim.job.priority >= j.priority && victim.breaksGang(view):
 		return "breaks a gang of no lower priority, for a member above the minimum"
@@ -128,6 +131,8 @@ func (c contest) breaksQueueRules() string {
 		return c.breaksReclaim(own, other)
 	case !queued || c.victim.job.gpus == 0 || !c.on.steady(c.view): // a member on a lost node falls with its gang
 		return ""
+	case c.victim.eviction.overrun && len(own) > 0 && c.mayBeOwed(own):
+		return ""
 	}
 	for _, level := range c.protecting(other) {
 		for _, a := range level.accounts(c.on) {
@@ -137,6 +142,27 @@ func (c contest) breaksQueueRules() string {
 		}
 	}
 	return ""
+}
+
+// mayBeOwed reports whether the preemptor may run within a guarantee, so that the victim's queue could not reclaim from it.
+func (c contest) mayBeOwed(own []*queue) bool {
+	level := own[len(own)-1]
+	return !c.beyondGuarantee(level) && (level.cpuGuaranteed != none || slices.ContainsFunc(slices.Collect(maps.Values(level.quotas)), func(q quota) bool { return q.guaranteed > 0 }))
+}
+
+// beyondGuarantee reports whether the preemptor surely takes a queue past its guarantee of GPUs.
+func (c contest) beyondGuarantee(level *queue) bool {
+	j := c.victim.eviction.preemptor
+	// The plan's other victims may be asked for a little later.
+	plan := span{c.view.from, c.view.to + c.evictionDelay()}
+	staying := filter(c.pods, func(p *pod) bool { return p.surelyRuns(plan) })
+	asked := j.gpus * max(1, slices.Min(j.minimum.during(c.view))-j.mostMembers(c.view, anyPod))
+	if j.mayHaveStarted(c.view) {
+		asked = j.gpus
+	}
+	whole := level.accounts(c.on)[0]
+	used, _ := c.tree.leastUse(whole, staying, c.view)
+	return j.gpus > 0 && whole.guaranteed != none && used+asked > whole.guaranteed
 }
 
 // protecting leaves out the levels whose parents promise their children more than they have.
@@ -190,16 +216,7 @@ func (c contest) breaksReclaim(own, other []*queue) string {
 		return "reclaims from a queue that is not reclaimable"
 	case j.gpus == 0 && level.cpuGuaranteed == none:
 		return "reclaims for a job that asks for nothing that is guaranteed"
-	}
-	// The plan's other victims may be asked for a little later.
-	plan := span{c.view.from, c.view.to + c.evictionDelay()}
-	staying := filter(c.pods, func(p *pod) bool { return p.surelyRuns(plan) })
-	asked := j.gpus * max(1, slices.Min(j.minimum.during(c.view))-j.mostMembers(c.view, anyPod))
-	if j.mayHaveStarted(c.view) {
-		asked = j.gpus
-	}
-	whole := level.accounts(c.on)[0]
-	if used, _ := c.tree.leastUse(whole, staying, c.view); j.gpus > 0 && whole.guaranteed != none && used+asked > whole.guaranteed {
+	case c.beyondGuarantee(level):
 		return "reclaims beyond the guarantee of " + level.name
 	}
 	if level.cpuGuaranteed != none {

@@ -38,7 +38,9 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, goleak.IgnoreCurrent())
 }
 
-func TestHistories(t *testing.T) {
+func TestHistories(t *testing.T) { playHistories(t, func(*settings) {}, func(*world) {}) }
+
+func playHistories(t *testing.T, adjust func(*settings), played func(*world)) {
 	for seed := *first; seed < *first+*histories; seed++ {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			var playing atomic.Pointer[world]
@@ -48,8 +50,9 @@ func TestHistories(t *testing.T) {
 				w.locked(func() { panic("the simulated clock stands still:\n" + strings.Join(w.history, "\n")) })
 			}).Stop()
 			simulation.Run(t, func(t *testing.T, cluster *simulation.Cluster) {
-				playing.Store(newWorld(t, cluster, seed))
+				playing.Store(newWorld(t, cluster, seed, adjust))
 				director{playing.Load()}.play()
+				played(playing.Load())
 			})
 		})
 	}
@@ -70,6 +73,9 @@ func (w director) play() {
 	simulation.Pass(time.Second)
 	for range steps {
 		w.locked(w.step)
+		if w.calm {
+			simulation.Pass(6 * time.Second)
+		}
 		simulation.Pass(pick(w.random, 0, 10*time.Millisecond, 300*time.Millisecond, time.Second, time.Second, 3*time.Second, 12*time.Second))
 	}
 
@@ -79,6 +85,7 @@ func (w director) play() {
 		w.faulting = false
 	})
 	simulation.Pass(settling)
+	w.awaitLastOverrun()
 	var writes int
 	var reserving bool
 	w.locked(func() {
@@ -93,6 +100,7 @@ func (w director) play() {
 		judge(w).judgeBinds()
 		judge(w).judgeEvictions()
 		judge(w).judgeJobs()
+		judge(w).judgePromises()
 		judge(w).judgeRest()
 	})
 

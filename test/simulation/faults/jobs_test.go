@@ -32,6 +32,7 @@ func (w *world) randomJob() *job {
 	if w.steered {
 		j.user = pick(w.random, "", "ann", "bob")
 	}
+	w.limitTime(j)
 	w.jobs = append(w.jobs, j)
 	return j
 }
@@ -49,8 +50,8 @@ func (w director) addJob() {
 	j.daemon = w.steered && !j.gang && j.controller == unknownController && w.oneIn(2)
 	w.drawRole(j)
 	w.constrain(j)
-	w.logf("%s: %d of %d x (%d GPUs %s, %d CPUs) %s, priority %d, queue %q, grouped=%t eager=%t neverPreempts=%t exit=%s",
-		j.name, j.minimum.latest(), j.size, j.gpus, j.model, j.cpus, j.constraint, j.priority, j.queue, j.grouped, j.eager, j.neverPreempts, j.exitAfter)
+	w.logf("%s: %d of %d x (%d GPUs %s, %d CPUs) %s, priority %d, queue %q, grouped=%t eager=%t neverPreempts=%t exit=%s limit=%s",
+		j.name, j.minimum.latest(), j.size, j.gpus, j.model, j.cpus, j.constraint, j.priority, j.queue, j.grouped, j.eager, j.neverPreempts, j.exitAfter, j.limit)
 	w.logf("  of a %q, role %+v, restarts=%t saves=%t claimsGPUs=%t sharesClaim=%t user=%q daemon=%t", j.controller, j.role, j.restarts, j.saves, j.claimsGPUs, j.sharesClaim, j.user, j.daemon)
 	w.report(j)
 	w.reconcile(j)
@@ -107,6 +108,7 @@ func (w *world) addPod(j *job, inRole bool, options ...with.PodOption) *pod {
 	add(j.saves, with.Annotation(simulation.SavesAnnotation, ""))
 	add(j.queue != "", with.Queue(j.queue))
 	add(j.user != "", with.Label(userLabel, j.user))
+	add(j.limit > 0, with.TimeLimit(j.limit.String()))
 	add(j.neverPreempts, with.NeverPreempting())
 	w.cluster.Pod(p.name, slices.Concat(options, w.gpusOf(p), j.membership(), w.placementOf(p))...)
 	return p

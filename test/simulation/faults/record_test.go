@@ -63,7 +63,8 @@ type job struct {
 	role               role
 	controller         controller
 	constraint         constraint
-	exitAfter          time.Duration
+	exitAfter, limit   time.Duration
+	promises           []promise
 	pods               []*pod
 
 	// A gang has its minimum on a PodGroup if grouped, and else on its pods.
@@ -115,7 +116,7 @@ type eviction struct {
 	// preemptor is nil if the eviction undoes a gang's start, or restarts it.
 	preemptor *job
 	// counted means that the pod still had the Job controller's finalizer.
-	reclaim, counted bool
+	reclaim, overrun, counted bool
 }
 
 // mayRunOn lists the nodes where the scheduler may have believed the pod to run.

@@ -24,10 +24,10 @@ func (j *job) need() int {
 
 func (j *job) complete() bool { return count(j.pods, (*pod).waits) >= j.need() }
 
-// mayReserve reports whether a gang may be keeping room, which it takes and lets go of for as long as it waits.
+// mayReserve reports whether a gang or a big pod may be keeping room, which it takes and lets go of for as long as it waits.
 func (w *world) mayReserve() bool {
 	return w.reserveAfter > 0 && slices.ContainsFunc(w.jobs, func(j *job) bool {
-		return j.gang && j.complete() && !j.whole()
+		return j.complete() && (j.gang && !j.whole() || !j.gang && j.gpus > 1)
 	})
 }
 
@@ -97,6 +97,12 @@ func (w judge) judgeWaiting() {
 		// These are the pods that it can outrank with no guarantee to weigh. One that was nominated may have reclaimed held room.
 		stays := func(p *pod) bool {
 			return p.takesRoom() && (p.job.priority >= j.priority || p.job.queue != "" && (p.nominated || j.queue != "" && p.job.queue != j.queue))
+		}
+		if outranking := stays; !j.evictedForOverrun(never) {
+			// An equal in no queue, or in the same, has overrun by now.
+			stays = func(p *pod) bool {
+				return outranking(p) && (p.job.limit == 0 || p.job.priority > j.priority || p.job.queue != "" && (p.nominated || p.job.queue != j.queue))
+			}
 		}
 		switch {
 		case w.room(j, (*pod).takesRoom) >= j.need():

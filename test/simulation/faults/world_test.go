@@ -39,7 +39,10 @@ type world struct {
 	pods         []*pod
 	trees        timeline[tree]
 	// outages are the times during which a watch delivered nothing.
-	outages                []*span
+	outages []*span
+	// upheavals are the times of events other than a job's coming and finishing.
+	upheavals              []moment
+	keptDespiteBackfill    int
 	leader, standby        *scheduler
 	faulting, claimSyncDue bool
 	writes                 int
@@ -57,13 +60,15 @@ type settings struct {
 	dra bool
 	// steered queues may have users, a pause, work that is put first, and a guarantee of CPU.
 	steered bool
+	// timed jobs may have time limits. In a calm history, jobs only come and finish.
+	timed, calm bool
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 func (w *world) oneIn(chances int) bool { return w.random.IntN(chances) == 0 }
 
-func newWorld(t *testing.T, cluster *simulation.Cluster, seed uint64) *world {
+func newWorld(t *testing.T, cluster *simulation.Cluster, seed uint64, adjust func(*settings)) *world {
 	w := &world{t: t, cluster: cluster, custom: newCustomClient(), began: time.Now(),
 		random: rand.New(rand.NewPCG(seed, 0)), luck: rand.New(rand.NewPCG(seed, 1))}
 	w.settings = settings{
@@ -74,7 +79,9 @@ func newWorld(t *testing.T, cluster *simulation.Cluster, seed uint64) *world {
 		measuresLoad: w.oneIn(3),
 		dra:          seed%3 == 2,
 		steered:      seed%2 == 1,
+		timed:        seed%5 >= 3,
 	}
+	adjust(&w.settings)
 	w.faulting = w.failures > 0
 	w.logf("seed %d: %d%% of writes fail, reserveAfter %s, minRuntime %s, dra=%t", seed, w.failures, w.reserveAfter, w.minRuntime, w.dra)
 	if w.dra {
@@ -118,22 +125,31 @@ func (w *world) must(err error) {
 
 // step makes one random thing happen.
 func (w director) step() {
-	events := []struct {
+	type event struct {
 		weight int
 		happen func()
-	}{
-		{22, w.addJob}, {2, w.addForeignPod}, {3, w.finishJob}, {2, w.deleteJob}, {2, w.resizeJob}, {4, w.endPod}, {1, w.resizePod}, {2, w.collectSucceeded},
-		{2, w.addNode}, {1, w.drainNode}, {1, w.loseNode}, {1, w.changeGPUs}, {2, w.changeLoad},
-		{3, w.editQueue}, {1, w.deleteQueue},
-		{2, w.restart}, {3, w.planCrash}, {3, w.dropWatches}, {1, w.refuseWrites},
+		calm   bool
 	}
-	var deck []func()
+	events := []event{
+		{22, w.addJob, true}, {2, w.addForeignPod, false}, {3, w.finishJob, true}, {2, w.deleteJob, false}, {2, w.resizeJob, false}, {4, w.endPod, false}, {1, w.resizePod, false}, {2, w.collectSucceeded, false},
+		{2, w.addNode, false}, {1, w.drainNode, false}, {1, w.loseNode, false}, {1, w.changeGPUs, false}, {2, w.changeLoad, false},
+		{3, w.editQueue, false}, {1, w.deleteQueue, false},
+		{2, w.restart, false}, {3, w.planCrash, false}, {3, w.dropWatches, false}, {1, w.refuseWrites, false},
+	}
+	var deck []event
 	for _, event := range events {
 		for range event.weight {
-			deck = append(deck, event.happen)
+			deck = append(deck, event)
 		}
 	}
-	pick(w.random, deck...)()
+	if w.calm {
+		deck = filter(deck, func(e event) bool { return e.calm })
+	}
+	drawn := pick(w.random, deck...)
+	if !drawn.calm {
+		w.upheavals = append(w.upheavals, w.now())
+	}
+	drawn.happen()
 }
 
 // choose applies an event to one of the items, if there is any. It always draws once.

@@ -149,6 +149,7 @@ func (c podClient) Patch(ctx context.Context, name string, kind types.PatchType,
 		} else if p.bound == never {
 			p.nominated = p.nominated || patched.Status.NominatedNodeName != ""
 			c.logf("  %s [%s] says: %s", name, patched.Status.NominatedNodeName, condition(patched, v1.PodScheduled).Message)
+			c.notePromise(p, patched)
 		}
 		return nil
 	})
@@ -173,7 +174,7 @@ func (c podClient) Delete(ctx context.Context, name string, options metav1.Delet
 		if match := preemptedBy.FindStringSubmatch(e.message); match != nil {
 			e.preemptor = c.jobs[slices.IndexFunc(c.jobs, func(j *job) bool { return j.name == match[1] })]
 		}
-		p.eviction, e.reclaim = e, strings.Contains(e.message, "reclaims")
+		p.eviction, e.reclaim, e.overrun = e, strings.Contains(e.message, "reclaims"), strings.Contains(e.message, "time limit")
 		c.terminating(p)
 		c.reconcile(p.job)
 		return nil

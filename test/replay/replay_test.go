@@ -1,0 +1,85 @@
+package main
+
+import (
+	"bytes"
+	"encoding/csv"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func write(t *testing.T, text string) string {
+	name := filepath.Join(t.TempDir(), "file")
+	require.NoError(t, os.WriteFile(name, []byte(text), 0o600))
+	return name
+}
+
+// The gang reserves both nodes after 10 minutes. Of the two jobs that come then, only the short one ends in time.
+const backfilling = `id,submit,duration,gpus,limit
+first,0,5000,8,7200
+gang,10,1000,16,3600
+long,1000,100,1,86400
+short,1100,100,1,600
+`
+
+func TestReplay(t *testing.T) {
+	const noReservations = `{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration,
+  profiles: [{schedulerName: other, pluginConfig: [{name: Coscheduling, args: {reserveAfter: 0s}}]}]}`
+	for name, test := range map[string]struct {
+		options
+		starts []string
+		report string
+	}{
+		"defaults":        {options{}, []string{"0", "5000", "6000", "1100"}, "all 4 0.69 0.00 1.39 1.39"},
+		"no limits":       {options{noLimits: true}, []string{"0", "5000", "1210", "1210"}, "16 or 24 GPUs 1 1.39"},
+		"a configuration": {options{config: write(t, noReservations)}, []string{"0", "5000", "1000", "1100"}, "the median job started 0.61 hours early"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			test.trace, test.nodes, test.out = write(t, backfilling), 2, write(t, "")
+			var report bytes.Buffer
+			require.NoError(t, run(t, test.options, &report, io.Discard))
+			assert.Contains(t, strings.Join(strings.Fields(report.String()), " "), test.report)
+			schedule, err := os.ReadFile(test.out)
+			require.NoError(t, err)
+			rows, err := csv.NewReader(bytes.NewReader(schedule)).ReadAll()
+			require.NoError(t, err)
+			var starts []string
+			for _, row := range rows[1:] {
+				starts = append(starts, row[1])
+			}
+			assert.Equal(t, test.starts, starts)
+			assert.Equal(t, []string{"gang", "5000", "node-0 node-1"}, rows[2])
+		})
+	}
+}
+
+func TestATraceMayBeSavedByASpreadsheet(t *testing.T) {
+	clean, err := readTrace(strings.NewReader("id,submit,duration,gpus\na,1,2,4\n"), 1)
+	require.NoError(t, err)
+	saved, err := readTrace(strings.NewReader("\ufeffGPUs, ID ,Submit,Duration,Limit,note\r\n\r\n4.0,\"a\",1,2,,any\r\n,,,,,\r\n"), 1)
+	require.NoError(t, err)
+	assert.Equal(t, clean, saved)
+}
+
+func TestAMalformedRowIsNamedByItsLine(t *testing.T) {
+	for row, want := range map[string]string{
+		"b,soon,1,1": `line 3: submit is "soon"`, "b,0,-1,1": `line 3: duration is "-1"`, "b,0,1,12": "line 3: gpus is 12", "b,0,1,NaN": `line 3: gpus is "NaN"`,
+		"b,0,1,24": "line 3: it needs 3 nodes", "b,0,1": "line 3: it has 3 fields", "a,0,1,1": "is on line 2 too", `b",0,1,1`: "line 3",
+	} {
+		_, err := readTrace(strings.NewReader("id,submit,duration,gpus\na,0,1,1\n"+row), 2)
+		assert.ErrorContains(t, err, want, row)
+	}
+	_, err := readTrace(strings.NewReader("id;submit;duration;gpus\n"), 2)
+	assert.ErrorContains(t, err, "with commas between them")
+}
+
+func TestTheScheduleOverwritesNoInput(t *testing.T) {
+	trace := write(t, backfilling)
+	_, err := prepare(options{trace: trace, out: trace, nodes: 2})
+	assert.ErrorContains(t, err, "would overwrite")
+}
