@@ -116,7 +116,7 @@ func (e *estimates) takingTurns(waiting []*hooks.QueuedWorkload) (line []*hooks.
 		turns.Ready(w)
 	}
 	for w, ok := turns.Next(); ok && len(line) < forecastDepth; w, ok = turns.Next() {
-		if line = append(line, w); w.Queue != nil && w.SortKey.Standing != order.Holding {
+		if line = append(line, w); w.Queue != nil && e.holds.Of(w.Workload) == nil {
 			quotas.Add(&quota.Charge{Queue: w.Queue.Name, User: w.Queue.User, Amounts: w.SortKey.Ask})
 		}
 	}

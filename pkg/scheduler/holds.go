@@ -181,7 +181,7 @@ func (h *holds) noteChange(held *hold.Hold) {
 	s.planner.Invalidate()
 	s.status.Objects.NoteQueue(held.Queue)
 	if entry := s.queue.Entry(held.Workload); entry != nil {
-		s.queue.SetHolding(entry, h.Of(held.Workload) != nil)
+		s.queue.SetHolding(entry, h.Of(held.Workload))
 	}
 }
 

@@ -38,7 +38,7 @@ func (s *Scheduler) review(workload *ledger.Workload) {
 		return
 	}
 	entry.Prepare()
-	s.queue.SetHolding(entry, s.holds.Of(workload) != nil)
+	s.queue.SetHolding(entry, s.holds.Of(workload))
 	s.queue.Admit(entry)
 }
 

@@ -28,15 +28,16 @@ short,1100,100,1,600
 `
 
 func TestReplay(t *testing.T) {
-	const noReservations = `{apiVersion: kubescheduler.config.k8s.io/v1, kind: KubeSchedulerConfiguration,
-  profiles: [{schedulerName: other, pluginConfig: [{name: Coscheduling, args: {reserveAfter: 0s}}]}]}`
+	const noReservations = `apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles: [{schedulerName: other, pluginConfig: [{name: Coscheduling, args: {reserveAfter: 0s}}]}]`
 	for name, test := range map[string]struct {
 		options
 		starts []string
 		report string
 	}{
 		"defaults":        {options{}, []string{"0", "5000", "6000", "1100"}, "all 4 0.69 0.00 1.39 1.39"},
-		"no limits":       {options{noLimits: true}, []string{"0", "5000", "1210", "1210"}, "16 or 24 GPUs 1 1.39"},
+		"no limits":       {options{noLimits: true}, []string{"0", "5000", "1211", "1211"}, "16 or 24 GPUs 1 1.39"},
 		"a configuration": {options{config: write(t, noReservations)}, []string{"0", "5000", "1000", "1100"}, "the median job started 0.61 hours early"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -46,8 +46,8 @@ func expected(c *simulation.Cluster, pod string) time.Duration {
 // reserveIdleNode has the gang "big" keep n0 idle until n1 is free, after 2 hours.
 func reserveIdleNode(c *simulation.Cluster, args map[string]string, options ...with.PodOption) {
 	addNodes(c, 2)
-	c.Pod("long", with.OnNode("n1"), with.GPUs(8), with.TimeLimit("2h"))
-	addGang(c, "big", 2, append(options, with.GPUs(8))...)
+	c.Pod("long", with.OnNode("n1"), with.GPUs(8), with.TimeLimit("2h"), with.Priority(1))
+	addGang(c, "big", 2, append(options, with.GPUs(8), with.Priority(1))...)
 	c.Start(simulation.Options{Args: args})
 	simulation.Pass(reserving)
 }
@@ -68,7 +68,6 @@ func TestOnlyWorkThatCannotDelayAReservationIsBackfilled(t *testing.T) {
 		"the reserver evicts nothing":              {reserver: []with.PodOption{with.NeverPreempting()}, work: []with.PodOption{hour}},
 		"nothing is evicted":                       {preemption: "{dryRun: true}", work: []with.PodOption{hour}},
 		"it would still be too young to evict":     {preemption: "{minRuntime: 3h}", work: []with.PodOption{hour}},
-		"its guarantee would protect it":           {reserver: []with.PodOption{with.Queue("debug"), with.Priority(1)}, work: []with.PodOption{hour, with.Queue("owed")}},
 		"it would borrow, and so is not protected": {reserver: []with.PodOption{with.Queue("owed")}, work: []with.PodOption{with.Queue("debug")}, starts: true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -247,4 +246,30 @@ func TestAPodJoinsThoseThatEndWhenItDoes(t *testing.T) {
 			c.Pods.Remove("new")
 		}
 	})
+}
+
+func TestALineOfReserversStarvesNoWorkThatIsAheadOfIt(t *testing.T) {
+	for _, queue := range []string{"heavy", "light", ""} {
+		simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
+			addNodes(c, 1)
+			c.SetQueue(with.NewQueue("heavy"))
+			c.SetQueue(with.NewQueue("light"))
+			whole := func(i int) { c.Pod(fmt.Sprint("whole-", i), with.GPUs(8), with.Queue("heavy"), with.TimeLimit("1h")) }
+			c.Start(simulation.Options{})
+			for i := range 2 {
+				whole(i)
+				simulation.Pass(reserving)
+			}
+			c.Pod("small", with.GPUs(1), with.Queue(queue))
+			simulation.Pass(time.Second)
+			whole(2)
+			simulation.Pass(reserving)
+			c.Pods.Remove("whole-0")
+			simulation.Pass(reserving)
+			require.Equal(t, "n0", nodeOf(c, "whole-1"), "it had reserved before the small pod came to %q", queue)
+			c.Pods.Remove("whole-1")
+			simulation.Pass(time.Second)
+			assert.Equal(t, "n0", nodeOf(c, "small"), "in %q", queue)
+		})
+	}
 }

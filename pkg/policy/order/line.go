@@ -17,7 +17,7 @@ type Standing int
 // The standings, from last to first.
 const (
 	Ordinary Standing = iota
-	// Holding work has room that is kept for it.
+	// Holding work has room that is kept for it, by more than a reservation.
 	Holding
 	// Started gangs run with fewer members than their minimum.
 	Started

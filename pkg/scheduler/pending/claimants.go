@@ -42,11 +42,13 @@ type claim struct {
 	filedUnder []string
 	// lastTurn numbers its last turn, unless that started it. passedOver is the turn at which it first stood back, or 0.
 	lastTurn, passedOver uint64
+	// holds means that room is held for it.
+	holds bool
 }
 
 // unheld is what the entry asks beyond the room that its queue is charged for already.
 func (e *Entry) unheld() amount.Amounts {
-	if e.SortKey.Standing != order.Holding {
+	if !e.holds || e.SortKey.Standing == order.Started {
 		return e.SortKey.Ask
 	}
 	none := amount.Amounts{}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
+	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/hooks"
 	"muster.dev/muster/pkg/policy/order"
@@ -168,10 +169,11 @@ func (q *Queue) Sleep(entry *Entry, state State, interest wake.Interest) {
 	countIncoming(unschedulableQueue, framework.ScheduleAttemptFailure, len(entry.Waiting))
 }
 
-// SetHolding says whether room is held for an entry, which puts it before others of its priority.
-func (q *Queue) SetHolding(entry *Entry, holding bool) {
+// SetHolding names an entry's hold, or nil. A hold puts it before others of its priority, but for a reservation:
+// a long line always has some, which would then take all room that frees.
+func (q *Queue) SetHolding(entry *Entry, held *hold.Hold) {
 	standing := order.Ordinary
-	if holding {
+	if entry.holds = held != nil; entry.holds && held.Kind != hold.Reservation {
 		standing = order.Holding
 	}
 	if key := &entry.SortKey; key.Standing == order.Started || key.Standing == standing {

@@ -17,6 +17,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 
+	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/order"
 	"muster.dev/muster/pkg/policy/quota"
@@ -129,7 +130,7 @@ func TestAChangeOutsideTheLifeCycleIsLogged(t *testing.T) {
 func TestHeldRoomPutsAWorkloadFirstAmongItsPriority(t *testing.T) {
 	q := newTestQueue(t)
 	older, holder, higher := q.admit("older", order.SortKey{}), q.admit("holder", order.SortKey{}), q.admit("higher", order.SortKey{Priority: 1})
-	q.SetHolding(holder, true)
+	q.SetHolding(holder, &hold.Hold{Kind: hold.Preemption})
 	assert.Equal(t, []*Entry{higher, holder, older, nil}, []*Entry{q.Next(), q.Next(), q.Next(), q.Next()})
 }
 

@@ -76,10 +76,14 @@ func (a *attempt) planReservation(f *failure) {
 		return
 	}
 
-	d, drain := &a.decision, hold.Drain{Position: ahead, Start: plan.Start, Extent: a.extentOf(plan.Places)}
+	d, drain := &a.decision, hold.Drain{Position: ahead, Since: a.Now, Start: plan.Start, Extent: a.extentOf(plan.Places)}
+	own := a.ownReservation()
+	if own != nil {
+		drain.Since = own.Since
+	}
 	if drain.Start.IsZero() {
 		drain.LeftToDrain, drain.Until = plan.Cost, a.Now.Add(reservationPatience)
-		if own := a.ownReservation(); own != nil && !own.Until.IsZero() && plan.Cost.Compare(own.LeftToDrain) >= 0 {
+		if own != nil && !own.Until.IsZero() && plan.Cost.Compare(own.LeftToDrain) >= 0 {
 			drain.LeftToDrain, drain.Until = own.LeftToDrain, own.Until
 		}
 		if !a.Now.Before(drain.Until) {

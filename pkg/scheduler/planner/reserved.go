@@ -104,11 +104,18 @@ func (a *attempt) placeInReserved(failed *failure, yielding reservations) []plac
 	return outcome.Places
 }
 
-// waitedLonger reports whether the workload is ahead of the reserver in the same line.
+// waitedLonger reports whether the workload is ahead of the reserver in the line, and waited before that reserved.
 // A reservation keeps later work from passing it, and is no way to pass earlier work.
 func (a *attempt) waitedLonger(reserver *hooks.QueuedWorkload) bool {
 	key, other := &a.Workload.SortKey, &reserver.SortKey
-	return key.Created.Before(other.Created) && key.Lane == other.Lane && !key.Optional && key.CompareUnheld(other) <= 0
+	switch {
+	case key.Optional:
+		return false
+	case key.Lane == other.Lane || a.Workload.Queue == nil || reserver.Queue == nil:
+		return key.Created.Before(other.Created) && key.CompareUnheld(other) <= 0
+	default:
+		return key.Created.Before(a.snapshot.Holds.Of(reserver.Workload).Since) && a.precedes(reserver)
+	}
 }
 
 // latestExit is when the members would have exited at the latest if they started now, or zero.
