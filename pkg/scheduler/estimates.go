@@ -18,9 +18,10 @@ import (
 )
 
 const (
-	// A forecast follows a change by forecastDelay. It follows the last by forecastGap, or by forecastRest times what that one took.
-	forecastDelay, forecastGap = time.Second, 3 * time.Second
-	forecastRest               = 20
+	// A forecast follows a change by forecastDelay. It follows the last by forecastGap, by gapForEach of the starts that
+	// that one found, or by forecastRest times what it took.
+	forecastDelay, forecastGap, gapForEach = time.Second, 3 * time.Second, 100 * time.Millisecond
+	forecastRest                           = 20
 	// It covers the first forecastDepth in line, as far as forecastBudget on the scheduling goroutine and forecastEffort beside it reach.
 	forecastDepth  = 1000
 	forecastBudget = 50 * time.Millisecond
@@ -137,7 +138,7 @@ func (e *estimates) finish(began time.Time, found map[*ledger.Pod]diagnosis.Esti
 			e.told[pod] = estimate
 		}
 	}
-	e.busy, e.notBefore = false, now.Add(max(forecastGap, forecastRest*now.Sub(began)))
+	e.busy, e.notBefore = false, now.Add(max(forecastGap, gapForEach*time.Duration(len(found)), forecastRest*now.Sub(began)))
 	if e.stale {
 		e.noteChange()
 	}

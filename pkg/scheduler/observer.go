@@ -54,6 +54,7 @@ func (o observer) PodDeleted(uid types.UID) {
 		s.preemptor.NoteMemberGone(pod.Workload)
 	}
 	s.preemptor.NoteExit(pod)
+	s.binder.Recall(pod) // PreBind could keep its room for minutes
 	o.stopWaiting(pod)
 	s.ledger.DeletePod(uid)
 }

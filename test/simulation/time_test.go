@@ -273,3 +273,24 @@ func TestALineOfReserversStarvesNoWorkThatIsAheadOfIt(t *testing.T) {
 		})
 	}
 }
+
+func TestAReservationDoesNotExposeItsQueuesHolds(t *testing.T) {
+	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
+		addNodes(c, 2)
+		owed := with.Queue("owed")
+		c.SetQueue(with.NewQueue("owed", with.Guaranteed(4)))
+		c.SetQueue(with.NewQueue("other"))
+		c.Pod("safe", with.OnNode("n0"), with.GPUs(8), with.Priority(30), with.TimeLimit("1d"))
+		c.Pod("half", with.OnNode("n1"), with.GPUs(4), with.Priority(30))
+		c.Pod("slow", with.OnNode("n1"), with.GPUs(4), with.Queue("other"), with.ExitAfter(20*time.Second))
+		c.Pod("reserver", with.GPUs(8), with.Priority(20), owed, with.NeverPreempting())
+		c.Start(simulation.Options{})
+		simulation.Pass(reserving)
+		c.Pod("small", with.GPUs(4), with.Priority(10), owed)
+		simulation.Pass(time.Second)
+		c.Pod("rival", with.GPUs(4), with.Priority(20), with.Queue("other"))
+		simulation.Pass(time.Minute)
+		assert.Equal(t, "n1", nodeOf(c, "small"))
+		assert.Equal(t, []string{"slow"}, c.Pods.Evicted())
+	})
+}

@@ -61,7 +61,8 @@ func (b *Book) Put(hold *Hold) {
 		}
 		spot.Charge = nil
 		if hold.Queue != "" {
-			spot.Charge = &quota.Charge{Queue: hold.Queue, User: hold.User, NodeLabels: node.Labels, Amounts: spot.Room.Amounts, Cover: b.quotas.CoverOf(spot.Room.Amounts, node), Held: true}
+			spot.Charge = &quota.Charge{Queue: hold.Queue, User: hold.User, NodeLabels: node.Labels, Amounts: spot.Room.Amounts, Cover: b.quotas.CoverOf(spot.Room.Amounts, node),
+				Held: true, Reserved: hold.Kind == Reservation}
 			b.quotas.Add(spot.Charge)
 		}
 		kept = append(kept, spot)

@@ -46,8 +46,8 @@ type Hold struct {
 type Drain struct {
 	// Position is how many reservations were ahead of it when it was put.
 	Position int
-	// Since is when the workload began to reserve, on these nodes or others.
-	Since time.Time
+	// Since is when the workload began to reserve, on these nodes or others, and Planned when those were last chosen.
+	Since, Planned time.Time
 	// Start is when time limits will have freed its room, or zero.
 	Start time.Time
 	// Without a Start, it is given up at Until unless it gets nearer than LeftToDrain, the least that it has had to wait for.

@@ -20,13 +20,13 @@ type Charge struct {
 	NodeLabels map[string]string
 	Amounts    amount.Amounts
 	Cover      Cover
-	// Held marks room that is kept for a plan and runs nothing yet.
-	Held bool
+	// Held marks room that is kept for a plan and runs nothing yet, and Reserved such room that is still draining.
+	Held, Reserved bool
 }
 
 // Equal reports whether two charges have the same effect.
 func (c *Charge) Equal(other *Charge) bool {
-	return c.Queue == other.Queue && c.User == other.User && c.Held == other.Held && c.Cover.equal(other.Cover) &&
+	return c.Queue == other.Queue && c.User == other.User && c.Held == other.Held && c.Reserved == other.Reserved && c.Cover.equal(other.Cover) &&
 		maps.Equal(c.Amounts, other.Amounts) && maps.Equal(c.NodeLabels, other.NodeLabels)
 }
 
@@ -71,6 +71,8 @@ type Account struct {
 
 	// covered and coveredHeld are the parts of those that come with guaranteed GPUs.
 	covered, coveredHeld amount.Amounts
+	// reserved is the part of Held that reservations have, less what their GPUs cover.
+	reserved amount.Amounts
 	// meter is nil for a flavor.
 	meter *meter
 }
@@ -83,6 +85,7 @@ func newAccount(queue *Queue, flavor string, quota Quota) *Account {
 
 func (a *Account) empty() {
 	a.Used, a.Held, a.covered, a.coveredHeld = amount.Amounts{}, amount.Amounts{}, amount.Amounts{}, amount.Amounts{}
+	a.reserved = amount.Amounts{}
 }
 
 // ID outlasts the account.
@@ -138,6 +141,11 @@ func (t *Tree) post(charge *Charge, times int64) {
 		covered := account.covers(queue, charge)
 		if covered {
 			charge.addCovered(account.covered, times)
+		}
+		if charge.Reserved {
+			if account.reserved.Add(charge.Amounts, times); covered {
+				charge.addCovered(account.reserved, -times)
+			}
 		}
 		switch {
 		case charge.Held && covered:

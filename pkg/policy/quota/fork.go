@@ -47,6 +47,7 @@ func (a *Account) copyUse(original *Account) {
 		return
 	}
 	a.Used, a.Held, a.covered, a.coveredHeld = maps.Clone(original.Used), maps.Clone(original.Held), maps.Clone(original.covered), maps.Clone(original.coveredHeld)
+	a.reserved = maps.Clone(original.reserved)
 	if a.meter != nil {
 		meters := a.meter.Meters
 		*a.meter = *original.meter

@@ -133,13 +133,13 @@ func (a *Account) judges(charge *Charge, name v1.ResourceName) int64 {
 }
 
 // spare is what the account runs beyond its guarantee. Held room may never
-// run, so it counts only when the victim is such room itself.
+// run, so it counts only when the victim is such room itself. A reservation never counts, since it yields to work that is owed room.
 func (c *ReclaimTracker) spare(at balance, victimQuota *VictimQuota) int64 {
 	spare := at.account.judged(at.resource) - c.taken[at] - at.account.Guaranteed[at.resource]
-	if !victimQuota.charge.Held {
-		spare -= at.account.Held[at.resource] - at.account.coveredHeld[at.resource]
+	if victimQuota.charge.Held {
+		return spare - at.account.reserved[at.resource]
 	}
-	return spare
+	return spare - at.account.Held[at.resource] + at.account.coveredHeld[at.resource]
 }
 
 // KeepsGuarantee reports whether the victim's side, less all that was taken,

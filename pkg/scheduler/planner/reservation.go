@@ -18,8 +18,10 @@ import (
 const (
 	// reservationPatience is how long a reservation with no known start may come no closer. Then it is given up for as long.
 	reservationPatience = 10 * time.Minute
-	// mostReservations bounds what one exit costs, since each is then planned again.
+	// mostReservations bounds what one exit costs, since each then gets a turn.
 	mostReservations = 32
+	// A reservation's nodes are chosen again no sooner than after one replanPart of its wait, up to longestReplan.
+	replanPart, longestReplan = 100, time.Minute
 	// alwaysReservable nodes may be reserved beside the first reservation's, however small the cluster.
 	alwaysReservable = 8
 )
@@ -67,31 +69,27 @@ func (a *attempt) planReservation(f *failure) {
 	if f.unreservable.Has(ahead) || ahead >= mostReservations || ahead > 0 && !a.withinBound(taken.Plus(asked)) {
 		return
 	}
-	a.liftOnly(behind)
-	plan := a.drain()
-	if plan == nil || ahead > 0 && !a.withinBound(taken.Plus(a.extentOf(plan.Places))) {
+	plan, drain := a.recentDrain(ahead)
+	if plan == nil {
+		a.liftOnly(behind)
+		if plan = a.drain(); plan != nil {
+			drain = a.drainOf(plan)
+		}
+	}
+	if plan == nil || ahead > 0 && !a.withinBound(taken.Plus(drain.Extent)) {
 		if !a.decision.SearchTimedOut {
 			f.unreservable = f.unreservable.Union(sets.New(ahead))
 		}
 		return
 	}
 
-	d, drain := &a.decision, hold.Drain{Position: ahead, Since: a.Now, Start: plan.Start, Extent: a.extentOf(plan.Places)}
-	own := a.ownReservation()
-	if own != nil {
-		drain.Since = own.Since
+	d := &a.decision
+	if drain.Start.IsZero() && !a.Now.Before(drain.Until) {
+		d.ReserveNotBefore = a.Now.Add(reservationPatience)
+		a.retryAt(d.ReserveNotBefore)
+		return
 	}
-	if drain.Start.IsZero() {
-		drain.LeftToDrain, drain.Until = plan.Cost, a.Now.Add(reservationPatience)
-		if own != nil && !own.Until.IsZero() && plan.Cost.Compare(own.LeftToDrain) >= 0 {
-			drain.LeftToDrain, drain.Until = own.LeftToDrain, own.Until
-		}
-		if !a.Now.Before(drain.Until) {
-			d.ReserveNotBefore = a.Now.Add(reservationPatience)
-			a.retryAt(d.ReserveNotBefore)
-			return
-		}
-	}
+	drain.Position = ahead
 	d.Action, d.Places, d.Drain = Reserve, plan.Places, drain
 	// Reservers are woken one by one, for the holds that can matter to them.
 	d.WakeOn.Room = true
@@ -100,6 +98,37 @@ func (a *attempt) planReservation(f *failure) {
 	if a.own == nil && behind != 0 {
 		a.retryAt(a.Now) // the room of those behind it may be all that it lacks
 	}
+}
+
+// recentDrain returns the workload's reservation if it is too soon to choose its nodes again, and has it retried then.
+// A busy cluster would otherwise spend all its time on that.
+func (a *attempt) recentDrain(position int) (*preempt.Plan, hold.Drain) {
+	own := a.ownReservation()
+	if own == nil || position >= len(a.Reservers) || a.Reservers[position].Workload != own.Workload || len(own.Spots) != a.request.Need {
+		return nil, hold.Drain{}
+	}
+	due := own.Planned.Add(min(longestReplan, own.Planned.Sub(a.Workload.SortKey.Created)/replanPart))
+	if !a.Now.Before(due) || !a.Now.Before(cmp.Or(own.Start, own.Until)) {
+		return nil, hold.Drain{}
+	}
+	a.retryAt(due)
+	return a.reservedSoFar(), own.Drain
+}
+
+// drainOf says how the reservation stands with a new plan.
+func (a *attempt) drainOf(plan *preempt.Plan) hold.Drain {
+	own, drain := a.ownReservation(), hold.Drain{Since: a.Now, Planned: a.Now, Start: plan.Start, Extent: a.extentOf(plan.Places)}
+	if own != nil {
+		drain.Since = own.Since
+	}
+	switch {
+	case !plan.Start.IsZero():
+	case own != nil && !own.Until.IsZero() && plan.Cost.Compare(own.LeftToDrain) >= 0:
+		drain.LeftToDrain, drain.Until = own.LeftToDrain, own.Until
+	default:
+		drain.LeftToDrain, drain.Until = plan.Cost, a.Now.Add(reservationPatience)
+	}
+	return drain
 }
 
 // withinBound counts room as idle from the start. A reservation that had to let go half drained would have idled it for nothing.

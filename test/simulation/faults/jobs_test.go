@@ -49,7 +49,9 @@ func (w director) addJob() {
 	}
 	j.daemon = w.steered && !j.gang && j.controller == unknownController && w.oneIn(2)
 	w.drawRole(j)
-	w.constrain(j)
+	if !w.calm {
+		w.constrain(j)
+	}
 	w.logf("%s: %d of %d x (%d GPUs %s, %d CPUs) %s, priority %d, queue %q, grouped=%t eager=%t neverPreempts=%t exit=%s limit=%s",
 		j.name, j.minimum.latest(), j.size, j.gpus, j.model, j.cpus, j.constraint, j.priority, j.queue, j.grouped, j.eager, j.neverPreempts, j.exitAfter, j.limit)
 	w.logf("  of a %q, role %+v, restarts=%t saves=%t claimsGPUs=%t sharesClaim=%t user=%q daemon=%t", j.controller, j.role, j.restarts, j.saves, j.claimsGPUs, j.sharesClaim, j.user, j.daemon)
@@ -179,14 +181,14 @@ func (w *world) end(p *pod, phase v1.PodPhase) {
 
 func (w *world) liveJobs() []*job { return filter(w.jobs, func(j *job) bool { return !j.ended }) }
 
-func (w director) finishJob() {
-	choose(w.world, w.liveJobs(), func(j *job) {
-		w.logf("%s finishes", j.name)
-		for _, p := range filter(j.pods, (*pod).runs) {
-			w.end(p, v1.PodSucceeded)
-		}
-		w.stopJob(j)
-	})
+func (w director) finishJob() { choose(w.world, w.liveJobs(), w.finish) }
+
+func (w *world) finish(j *job) {
+	w.logf("%s finishes", j.name)
+	for _, p := range filter(j.pods, (*pod).runs) {
+		w.end(p, v1.PodSucceeded)
+	}
+	w.stopJob(j)
 }
 
 func (w director) deleteJob() {

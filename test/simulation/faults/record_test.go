@@ -54,18 +54,18 @@ type nodeState struct {
 
 // job stands for a controller, which keeps size pods until they have succeeded.
 type job struct {
-	name, queue, model string
-	user               string
-	gpus, cpus         int
-	priority           int32
-	size               int
-	minimum            timeline[int]
-	role               role
-	controller         controller
-	constraint         constraint
-	exitAfter, limit   time.Duration
-	promises           []promise
-	pods               []*pod
+	name, queue, model        string
+	user                      string
+	gpus, cpus                int
+	priority                  int32
+	size                      int
+	minimum                   timeline[int]
+	role                      role
+	controller                controller
+	constraint                constraint
+	exitAfter, limit, runsFor time.Duration
+	promises                  []promise
+	pods                      []*pod
 
 	// A gang has its minimum on a PodGroup if grouped, and else on its pods.
 	gang, grouped bool

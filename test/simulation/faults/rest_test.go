@@ -55,7 +55,10 @@ func (w judge) judgeRest() {
 	}
 	for _, p := range filter(w.pods, (*pod).waits) {
 		object := w.cluster.Pods.Get(p.name)
-		assert.Empty(w.t, object.Status.NominatedNodeName, "%s is still nominated", p.name)
+		// A reserver that lets go may leave the room of an overrun to work that can evict it.
+		if !w.timed || !w.mayReserve() {
+			assert.Empty(w.t, object.Status.NominatedNodeName, "%s is still nominated", p.name)
+		}
 		assert.Contains(w.t, []string{v1.PodReasonUnschedulable, v1alpha1.ReasonWaitingForGang, v1alpha1.ReasonWaitingForQueue},
 			condition(object, v1.PodScheduled).Reason, "%s does not say why it waits", p.name)
 	}
@@ -101,7 +104,7 @@ func (w judge) judgeWaiting() {
 		if outranking := stays; !j.evictedForOverrun(never) {
 			// An equal in no queue, or in the same, has overrun by now.
 			stays = func(p *pod) bool {
-				return outranking(p) && (p.job.limit == 0 || p.job.priority > j.priority || p.job.queue != "" && (p.nominated || p.job.queue != j.queue))
+				return outranking(p) && (p.job == j || p.job.limit == 0 || p.job.priority > j.priority || p.job.queue != "" && (p.nominated || p.job.queue != j.queue))
 			}
 		}
 		switch {

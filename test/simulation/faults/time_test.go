@@ -34,14 +34,30 @@ func TestCalmHistoriesKeepThePromisesToReservers(t *testing.T) {
 	}
 }
 
-// limitTime draws a time limit. Since a job runs until the director ends it, most overrun.
+// limitTime draws a time limit. Outside calm histories, a job runs until the director ends it, so most overrun.
 func (w *world) limitTime(j *job) {
 	if !w.timed {
 		return
 	}
 	j.limit = pick(w.random, 0, 5*time.Second, 20*time.Second, 20*time.Second, time.Minute, longestLimit, longestLimit)
-	if w.calm && !w.oneIn(8) {
-		j.priority, j.queue, j.user, j.neverPreempts, j.limit = 0, "", "", false, cmp.Or(j.limit, longestLimit)
+	if w.calm && !w.oneIn(12) {
+		j.priority, j.queue, j.user, j.model, j.neverPreempts = 0, "", "", "", false
+		j.limit, j.cpus, j.exitAfter = cmp.Or(j.limit, time.Minute), 1, min(j.exitAfter, 10*time.Second)
+		j.runsFor = j.limit * pick[time.Duration](w.random, 5, 9, 9, 9, 30) / 10
+		if j.limit >= time.Minute {
+			j.gpus = pick(w.random, 3, 6, 8) // long work drains slowly, and leaves gaps
+		}
+	}
+}
+
+// noteStart has a job of a calm history finish by itself.
+func (w *world) noteStart(p *pod) {
+	if p.job.runsFor > 0 {
+		w.later(p.job.runsFor, func() {
+			if p.runs() && w.leader != nil && !w.leader.dead {
+				w.finish(p.job)
+			}
+		})
 	}
 }
 
@@ -57,7 +73,9 @@ func (w director) awaitLastOverrun() {
 	for round := 0; w.timed; round++ {
 		var recent bool
 		w.locked(func() {
-			recent = slices.ContainsFunc(w.pods, func(p *pod) bool { return p.bound != never && p.bound+p.job.limit+settling > w.now() })
+			recent = slices.ContainsFunc(w.pods, func(p *pod) bool {
+				return p.bound != never && p.bound+max(p.job.limit, p.job.runsFor)+settling > w.now()
+			})
 		})
 		if !recent || !assert.Less(w.t, round, 2*steps, "time limits make evictions go on") {
 			return

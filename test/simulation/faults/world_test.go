@@ -92,6 +92,9 @@ func newWorld(t *testing.T, cluster *simulation.Cluster, seed uint64, adjust fun
 	for range 1 + w.random.IntN(3) {
 		w.addNode()
 	}
+	for w.calm && count(w.nodes, func(n *node) bool { return n.state.latest().gpus == 8 }) < 4 {
+		w.addNode() // so that every gang fits
+	}
 	for i := range w.queues {
 		w.setQueue(i, i)
 	}

@@ -108,6 +108,7 @@ func (c podClient) Bind(ctx context.Context, binding *v1.Binding, options metav1
 		if err == nil {
 			c.logf("  bound %s to %s, as sent at %.3f", p.name, request.node.name, request.from.Seconds())
 			request.worked, p.node, p.bound = true, request.node, c.now()
+			c.noteStart(p)
 			if c.dra {
 				judge{c.world}.judgeDevicesOf(p)
 			}
