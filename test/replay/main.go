@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"runtime/pprof"
 	"testing"
 
@@ -31,6 +32,8 @@ func main() {
 	flags.BoolVar(&o.noLimits, "no-limits", false, "hide the trace's time limits from the scheduler")
 	flags.StringVar(&o.profile, "cpuprofile", "", "`file` to write a CPU profile to")
 	_ = flags.Parse(os.Args[1:]) // it exits by itself
+
+	debug.SetGCPercent(400) // its heap is small, and it makes much garbage
 
 	// Only a test can have a simulated clock, so the replay runs as one, and exits before a verdict is printed.
 	_ = flag.CommandLine.Parse(nil)

@@ -44,8 +44,8 @@ type Hold struct {
 
 // Drain is how a reservation stands.
 type Drain struct {
-	// Position is how many reservations were ahead of it when it was put.
-	Position int
+	// Position is how many reservations were ahead of it when it was put, and Fit how many members had room at its last turn.
+	Position, Fit int
 	// Since is when the workload began to reserve, on these nodes or others, and Planned when those were last chosen.
 	Since, Planned time.Time
 	// Start is when time limits will have freed its room, or zero.

@@ -69,7 +69,7 @@ func (a *attempt) planReservation(f *failure) {
 	if f.unreservable.Has(ahead) || ahead >= mostReservations || ahead > 0 && !a.withinBound(taken.Plus(asked)) {
 		return
 	}
-	plan, drain := a.recentDrain(ahead)
+	plan, drain := a.recentDrain(ahead, f.Fit)
 	if plan == nil {
 		a.liftOnly(behind)
 		if plan = a.drain(); plan != nil {
@@ -89,7 +89,7 @@ func (a *attempt) planReservation(f *failure) {
 		a.retryAt(d.ReserveNotBefore)
 		return
 	}
-	drain.Position = ahead
+	drain.Position, drain.Fit = ahead, f.Fit
 	d.Action, d.Places, d.Drain = Reserve, plan.Places, drain
 	// Reservers are woken one by one, for the holds that can matter to them.
 	d.WakeOn.Room = true
@@ -101,10 +101,10 @@ func (a *attempt) planReservation(f *failure) {
 }
 
 // recentDrain returns the workload's reservation if it is too soon to choose its nodes again, and has it retried then.
-// A busy cluster would otherwise spend all its time on that.
-func (a *attempt) recentDrain(position int) (*preempt.Plan, hold.Drain) {
+// A busy cluster would otherwise spend all its time on that. Room for one more member is claimed at once.
+func (a *attempt) recentDrain(position, fit int) (*preempt.Plan, hold.Drain) {
 	own := a.ownReservation()
-	if own == nil || position >= len(a.Reservers) || a.Reservers[position].Workload != own.Workload || len(own.Spots) != a.request.Need {
+	if own == nil || fit > own.Fit || position >= len(a.Reservers) || a.Reservers[position].Workload != own.Workload || len(own.Spots) != a.request.Need {
 		return nil, hold.Drain{}
 	}
 	due := own.Planned.Add(min(longestReplan, own.Planned.Sub(a.Workload.SortKey.Created)/replanPart))
