@@ -161,7 +161,7 @@ func TestReservationsAfterTheFirstAreBounded(t *testing.T) {
 
 func TestAReservationTakesTheRackThatIsFreeFirst(t *testing.T) {
 	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
-		for node, limit := range map[string]string{"a0": "1h", "a1": "9h", "b0": "2h", "b1": "3h"} {
+		for node, limit := range map[string]string{"a0": "20m", "a1": "9h", "b0": "2h", "b1": "3h"} {
 			c.Node(node, with.GPUs(8), with.Label("rack", node[:1]))
 			c.Pod("on-"+node, with.OnNode(node), with.GPUs(4), with.TimeLimit(limit))
 		}
@@ -174,7 +174,7 @@ func TestAReservationTakesTheRackThatIsFreeFirst(t *testing.T) {
 
 		c.Pods.Remove("on-a1")
 		simulation.Pass(time.Minute)
-		assert.Equal(t, time.Hour, expected(c, "big-0"))
+		assert.Equal(t, 20*time.Minute, expected(c, "big-0"))
 		assert.Equal(t, []bool{false, true}, []bool{open("a"), open("b")})
 	})
 }
@@ -293,4 +293,17 @@ func TestAReservationDoesNotExposeItsQueuesHolds(t *testing.T) {
 		assert.Equal(t, "n1", nodeOf(c, "small"))
 		assert.Equal(t, []string{"slow"}, c.Pods.Evicted())
 	})
+}
+
+func TestAGangKeepsItsDrainedNodesUnlessOthersAreMuchSooner(t *testing.T) {
+	for limit, start := range map[string]time.Duration{"1h": 2 * time.Hour, "5m": 15 * time.Minute} {
+		simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
+			reserveIdleNode(c, nil)
+			c.Pod("other", with.OnNode("new"), with.GPUs(8), with.TimeLimit(limit), with.Priority(1))
+			simulation.Pass(time.Second)
+			c.Node("new", with.GPUs(8))
+			simulation.Pass(time.Minute)
+			assert.Equal(t, start, expected(c, "big-0"), limit)
+		})
+	}
 }

@@ -20,8 +20,8 @@ const (
 	reservationPatience = 10 * time.Minute
 	// mostReservations bounds what one exit costs, since each then gets a turn.
 	mostReservations = 32
-	// A reservation's nodes are chosen again no sooner than after one replanPart of its wait, up to longestReplan.
-	replanPart, longestReplan = 100, time.Minute
+	// Choosing a reservation's nodes takes time for each node of the cluster. It is done again only after replanGap for each.
+	replanGap = time.Millisecond
 	// alwaysReservable nodes may be reserved beside the first reservation's, however small the cluster.
 	alwaysReservable = 8
 )
@@ -107,7 +107,7 @@ func (a *attempt) recentDrain(position, fit int) (*preempt.Plan, hold.Drain) {
 	if own == nil || fit > own.Fit || position >= len(a.Reservers) || a.Reservers[position].Workload != own.Workload || len(own.Spots) != a.request.Need {
 		return nil, hold.Drain{}
 	}
-	due := own.Planned.Add(min(longestReplan, own.Planned.Sub(a.Workload.SortKey.Created)/replanPart))
+	due := own.Planned.Add(replanGap * time.Duration(len(a.snapshot.Cluster.Nodes())))
 	if !a.Now.Before(due) || !a.Now.Before(cmp.Or(own.Start, own.Until)) {
 		return nil, hold.Drain{}
 	}

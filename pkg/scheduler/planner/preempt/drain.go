@@ -19,17 +19,21 @@ const (
 	unknownEnd = math.MaxInt32
 	// drainEffort divides the effort of a search. A reservation is planned again whenever a pod exits, and destroys nothing.
 	drainEffort = 100
+	// A gang moves only to nodes that will be free within one movePart of its wait. Limits are loose, so later ones
+	// are seldom free sooner in fact, and each move gives up a node that has drained.
+	movePart = 10
 )
 
 // Drain picks the nodes that will have room for the preemptor soonest or, where no time limit tells, that are nearest to
 // having room. It needs an emptied cluster and queue to fit it. The plan's victims are to be waited for.
-// own, which may be nil, is the preemptor's reservation. Its nodes stay unless others are better.
+// own, which may be nil, is the preemptor's reservation. Its nodes stay unless others are much better.
 func (f *Finder) Drain(ctx context.Context, preemptor Preemptor, own *hold.Hold) (Result, error) {
 	s := &search{Finder: f, Preemptor: preemptor, ctx: ctx, draining: true}
 	if own != nil {
+		s.reserved = map[string]*placement.Node{}
 		for _, spot := range own.Spots {
 			if node := f.Cluster.Node(spot.Node); node != nil {
-				s.reserved = append(s.reserved, node)
+				s.reserved[node.Name] = node
 			}
 		}
 		s.horizon = own.Start
@@ -63,7 +67,11 @@ func (s *search) awaits(pod *ledger.Pod) bool {
 		return false
 	}
 	if !s.horizon.IsZero() {
-		if end := s.endOf(pod); end.IsZero() || end.After(s.horizon) {
+		horizon := s.horizon
+		if s.Request.Need > 1 && s.reserved[pod.Node] == nil {
+			horizon = s.Now.Add(horizon.Sub(s.Now) / movePart)
+		}
+		if end := s.endOf(pod); end.IsZero() || end.After(horizon) {
 			return false
 		}
 	}

@@ -117,7 +117,7 @@ type search struct {
 	// draining plans a reservation: anything that ends by itself may be waited for.
 	draining bool
 	// reserved are the nodes that it has so far. No pod that ends after horizon, unless that is zero, could make a better plan.
-	reserved []*placement.Node
+	reserved map[string]*placement.Node
 	horizon  time.Time
 	// holdsOnly takes nothing but held room that is free already, and only by priority.
 	holdsOnly bool

@@ -1,6 +1,7 @@
 package preempt
 
 import (
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -25,7 +26,7 @@ func (p *victimProblem) planAcrossTopology(levels quota.Levels) *Plan {
 	tried := p.splitByDevices(scopes)
 	// Of equal plans the first wins. The reserved nodes may be of no use any more, which the final trial shows.
 	if len(p.reserved) > 0 && topology.Preferred == "" {
-		tried = slices.Insert(tried, 0, p.reserved)
+		tried = slices.Insert(tried, 0, slices.Collect(maps.Values(p.reserved)))
 	}
 	best := p.cheapestAmong(tried, levels)
 	if best != nil && topology.Preferred != "" {
