@@ -159,6 +159,22 @@ func TestReservationsAfterTheFirstAreBounded(t *testing.T) {
 	}
 }
 
+func TestAReservationThatKeepsNothingIdleIsOutsideTheBound(t *testing.T) {
+	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
+		const nodes = 12
+		addNodes(c, nodes)
+		for i := range nodes {
+			c.Pod(fmt.Sprint("old-", i), with.OnNode(fmt.Sprint("n", i)), with.GPUs(8), with.TimeLimit("1d"))
+			c.Pod(fmt.Sprint("whole-", i), with.GPUs(8))
+		}
+		c.Start(simulation.Options{})
+		simulation.Pass(reserving)
+		for i := range nodes {
+			assert.True(t, diagnosis.Stored(c.Pods.Get(fmt.Sprint("whole-", i))).Reserved, i)
+		}
+	})
+}
+
 func TestAReservationTakesTheRackThatIsFreeFirst(t *testing.T) {
 	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
 		for node, limit := range map[string]string{"a0": "20m", "a1": "9h", "b0": "2h", "b1": "3h"} {

@@ -7,7 +7,7 @@ import (
 
 // A pod loses up to outlasting points for keeping a node busy after its other pods have ended, and up to
 // leavingEarly for taking the place of a pod that would have run as long as they do.
-const outlasting, leavingEarly = 20, 10
+const outlasting, leavingEarly = 40, 10
 
 // Endless is the time left to a pod with no limit.
 const Endless = time.Duration(math.MaxInt64)

@@ -117,7 +117,7 @@ func (a *attempt) recentDrain(position, fit int) (*preempt.Plan, hold.Drain) {
 
 // drainOf says how the reservation stands with a new plan.
 func (a *attempt) drainOf(plan *preempt.Plan) hold.Drain {
-	own, drain := a.ownReservation(), hold.Drain{Since: a.Now, Planned: a.Now, Start: plan.Start, Extent: a.extentOf(plan.Places)}
+	own, drain := a.ownReservation(), hold.Drain{Since: a.Now, Planned: a.Now, Start: plan.Start, Extent: a.extentOf(plan)}
 	if own != nil {
 		drain.Since = own.Since
 	}
@@ -138,12 +138,16 @@ func (a *attempt) withinBound(extent hold.Extent) bool {
 		100*extent.GPUs <= percent*a.snapshot.Ledger.Quotas.GPUCapacity() && 100*int64(extent.WithoutGPUs) <= percent*int64(len(a.snapshot.Cluster.Nodes()))
 }
 
-func (a *attempt) extentOf(places []placement.Place) (extent hold.Extent) {
-	gpusOn := map[*placement.Node]int64{}
-	for _, place := range places {
-		gpusOn[place.Node] += place.Charge.GPUs(a.Workload.Profile.Evictions.GPUResources, place.Node.Labels())
+func (a *attempt) extentOf(plan *preempt.Plan) (extent hold.Extent) {
+	names, gpusOn := a.Workload.Profile.Evictions.GPUResources, map[*placement.Node]int64{}
+	for _, place := range plan.Places {
+		gpusOn[place.Node] += place.Charge.GPUs(names, place.Node.Labels())
 	}
-	for _, gpus := range gpusOn {
+	for node, gpus := range gpusOn {
+		// Room that one exit frees all at once is never idle.
+		if len(gpusOn) == 1 && gpus > 0 && len(plan.Victims) == 1 && plan.Victims[0].Pod.Node == node.Name && plan.Victims[0].Pod.GPUs(names) >= gpus {
+			break
+		}
 		extent.GPUs, extent.Nodes = extent.GPUs+gpus, extent.Nodes+1
 		if gpus == 0 {
 			extent.WithoutGPUs++
