@@ -48,6 +48,8 @@ type Drain struct {
 	Position, Fit int
 	// Since is when the workload began to reserve, on these nodes or others, and Planned when those were last chosen.
 	Since, Planned time.Time
+	// Version is that of the cluster's nodes then.
+	Version uint64
 	// Start is when time limits will have freed its room, or zero.
 	Start time.Time
 	// Without a Start, it is given up at Until unless it gets nearer than LeftToDrain, the least that it has had to wait for.

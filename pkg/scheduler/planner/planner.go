@@ -87,7 +87,9 @@ type attempt struct {
 	ctx     context.Context
 	request *placement.Request
 	// own is the workload's hold, or nil.
-	own      *hold.Hold
+	own *hold.Hold
+	// settled means that it is a reservation which nothing has affected since it was planned.
+	settled  bool
 	decision Decision
 	// lifted are the reservations that the trial has set aside since unlifted.
 	lifted   reservations
@@ -99,6 +101,7 @@ func (p *Planner) Plan(ctx context.Context, turn Turn) Decision {
 	cluster := p.snapshot.Cluster
 	defer cluster.Rollback(ctx, cluster.Checkpoint())
 	a := &attempt{Planner: p, Turn: turn, ctx: ctx, request: p.requestOf(turn.Workload, turn.Now), own: p.snapshot.Holds.Of(turn.Workload.Workload)}
+	a.settled = a.unaffected()
 	decision := a.decide()
 	if decision.Action != Place {
 		return decision

@@ -20,8 +20,6 @@ const (
 	reservationPatience = 10 * time.Minute
 	// mostReservations bounds what one exit costs, since each then gets a turn.
 	mostReservations = 32
-	// Choosing a reservation's nodes takes time for each node of the cluster. It is done again only after replanGap for each.
-	replanGap = time.Millisecond
 	// alwaysReservable nodes may be reserved beside the first reservation's, however small the cluster.
 	alwaysReservable = 8
 )
@@ -100,24 +98,9 @@ func (a *attempt) planReservation(f *failure) {
 	}
 }
 
-// recentDrain returns the workload's reservation if it is too soon to choose its nodes again, and has it retried then.
-// A busy cluster would otherwise spend all its time on that. Room for one more member is claimed at once.
-func (a *attempt) recentDrain(position, fit int) (*preempt.Plan, hold.Drain) {
-	own := a.ownReservation()
-	if own == nil || fit > own.Fit || position >= len(a.Reservers) || a.Reservers[position].Workload != own.Workload || len(own.Spots) != a.request.Need {
-		return nil, hold.Drain{}
-	}
-	due := own.Planned.Add(replanGap * time.Duration(len(a.snapshot.Cluster.Nodes())))
-	if !a.Now.Before(due) || !a.Now.Before(cmp.Or(own.Start, own.Until)) {
-		return nil, hold.Drain{}
-	}
-	a.retryAt(due)
-	return a.reservedSoFar(), own.Drain
-}
-
 // drainOf says how the reservation stands with a new plan.
 func (a *attempt) drainOf(plan *preempt.Plan) hold.Drain {
-	own, drain := a.ownReservation(), hold.Drain{Since: a.Now, Planned: a.Now, Start: plan.Start, Extent: a.extentOf(plan)}
+	own, drain := a.ownReservation(), hold.Drain{Since: a.Now, Planned: a.Now, Version: a.snapshot.Cluster.Version(), Start: plan.Start, Extent: a.extentOf(plan)}
 	if own != nil {
 		drain.Since = own.Since
 	}

@@ -5,6 +5,7 @@
 package placement
 
 import (
+	"iter"
 	"math/rand/v2"
 	"slices"
 
@@ -79,6 +80,20 @@ func (c *Cluster) Objects(yield func(*v1.Node) bool) {
 	for _, node := range c.nodes {
 		if !yield(node.Info.Node()) {
 			return
+		}
+	}
+}
+
+// Version grows with each change to a node, its pods or its holds.
+func (c *Cluster) Version() uint64 { return c.lastVersion }
+
+// ChangedSince yields the nodes that have changed since a Version.
+func (c *Cluster) ChangedSince(version uint64) iter.Seq[*Node] {
+	return func(yield func(*Node) bool) {
+		for _, node := range c.nodes {
+			if node.version > version && !yield(node) {
+				return
+			}
 		}
 	}
 }
