@@ -42,6 +42,10 @@ spec:
       name: Paused
       priority: 1
       type: boolean
+    - jsonPath: .spec.timeLimit
+      name: Time Limit
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -293,6 +297,19 @@ spec:
                 description: Reclaimable false means that what the queue borrowed
                   is taken only by priority.
                 type: boolean
+              timeLimit:
+                description: |-
+                  TimeLimit is the default and the cap for the time limits of pods that start in or below the queue,
+                  such as 90m, 2d or 4:00:00. Work past its limit may be evicted by its equals.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a time with a unit, such as 90m, 1h30m or 2d, or
+                    Slurm's 4:00:00 or 1-12:00:00
+                  rule: self == '' || self.matches('[1-9]') && (self.matches('(?i)^
+                    *([0-9]+([.][0-9]+)? *d *)?([0-9]+([.][0-9]+)? *h *)?([0-9]+([.][0-9]+)?
+                    *m *)?([0-9]+([.][0-9]+)? *s *)?$') || self.matches('^ *([0-9]+-)?[0-9]+:[0-5][0-9]:[0-5][0-9]
+                    *$'))
               weight:
                 default: 1
                 description: Weight is the queue's share of what is spare, against

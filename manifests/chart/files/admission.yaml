@@ -114,7 +114,7 @@ spec:
     selector: {}
     parameterNotFoundAction: Allow
 ---
-# Keeps a bound pod charged to the queue and the user that it started with. muster writes these
+# Keeps a bound pod with the queue, the user and the end that it started with. muster writes these
 # annotations through the pod's Binding, which is not an update of the pod.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -143,6 +143,11 @@ spec:
     reason: Forbidden
     message: the annotation muster.dev/charged-user is set by the scheduler and cannot be added, changed or removed
   - expression: >-
+      object.metadata.?annotations[?'muster.dev/ends'] ==
+      oldObject.metadata.?annotations[?'muster.dev/ends']
+    reason: Forbidden
+    message: the annotation muster.dev/ends is set by the scheduler and cannot be added, changed or removed
+  - expression: >-
       object.metadata.?annotations[?'muster.dev/start-minimum'] ==
       oldObject.metadata.?annotations[?'muster.dev/start-minimum']
     reason: Forbidden
@@ -155,6 +160,14 @@ spec:
       object.metadata.?labels[?'muster.dev/queue'] == oldObject.metadata.?labels[?'muster.dev/queue']
     reason: Forbidden
     message: the label muster.dev/queue says which queue this bound pod is charged to, and cannot be changed or removed
+  - expression: >-
+      oldObject.spec.?nodeName.orValue('') == '' ||
+      oldObject.metadata.?annotations[?'muster.dev/ends'].orValue('').endsWith('/' + oldObject.metadata.uid) ||
+      !oldObject.metadata.?annotations[?'muster.dev/time-limit'].or(oldObject.metadata.?labels[?'muster.dev/time-limit']).hasValue() ||
+      object.metadata.?annotations[?'muster.dev/time-limit'].or(object.metadata.?labels[?'muster.dev/time-limit']) ==
+      oldObject.metadata.?annotations[?'muster.dev/time-limit'].or(oldObject.metadata.?labels[?'muster.dev/time-limit'])
+    reason: Forbidden
+    message: muster.dev/time-limit says when this bound pod ends, and cannot be changed or removed
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
