@@ -67,6 +67,17 @@ func TestATraceMayBeSavedByASpreadsheet(t *testing.T) {
 	assert.Equal(t, clean, saved)
 }
 
+func TestSeparatorsAndLineEndsMakeNoDifference(t *testing.T) {
+	const trace = "id,limit,submit,duration,gpus\na,,0,1,1\nb,5,1,2,8\n"
+	clean, err := readTrace(strings.NewReader(trace), 2)
+	require.NoError(t, err)
+	for _, change := range [][2]string{{",", ";"}, {",", "\t"}, {"\n", "\r"}} {
+		saved, err := readTrace(strings.NewReader(strings.ReplaceAll(trace, change[0], change[1])), 2)
+		require.NoError(t, err, "%q", change)
+		assert.Equal(t, clean, saved, "%q", change)
+	}
+}
+
 func TestAMalformedRowIsNamedByItsLine(t *testing.T) {
 	for row, want := range map[string]string{
 		"b,soon,1,1": `line 3: submit is "soon"`, "b,0,-1,1": `line 3: duration is "-1"`, "b,0,1,12": "line 3: gpus is 12", "b,0,1,NaN": `line 3: gpus is "NaN"`,
@@ -75,8 +86,8 @@ func TestAMalformedRowIsNamedByItsLine(t *testing.T) {
 		_, err := readTrace(strings.NewReader("id,submit,duration,gpus\na,0,1,1\n"+row), 2)
 		assert.ErrorContains(t, err, want, row)
 	}
-	_, err := readTrace(strings.NewReader("id;submit;duration;gpus\n"), 2)
-	assert.ErrorContains(t, err, "with commas between them")
+	_, err := readTrace(strings.NewReader("id submit duration gpus\n"), 2)
+	assert.ErrorContains(t, err, "with commas, semicolons or tabs between them")
 }
 
 func TestTheScheduleOverwritesNoInput(t *testing.T) {

@@ -43,8 +43,11 @@ func (j *job) end() int64 { return cmp.Or(j.evicted, j.start+j.duration) }
 
 // readTrace returns the jobs in the order of the file.
 func readTrace(file io.Reader, nodes int) ([]*job, error) {
-	rows := csv.NewReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
-	rows.FieldsPerRecord, rows.TrimLeadingSpace = -1, true
+	content, err := io.ReadAll(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
+	if err != nil {
+		return nil, err
+	}
+	rows := rowsOf(string(content))
 	var header []string
 	var jobs []*job
 	lineOf := map[string]int{}
@@ -81,6 +84,16 @@ func readTrace(file io.Reader, nodes int) ([]*job, error) {
 	return jobs, nil
 }
 
+// rowsOf splits all rows at what separates the first two names of columns. Spreadsheets differ in that.
+func rowsOf(text string) *csv.Reader {
+	rows := csv.NewReader(strings.NewReader(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)))
+	if at := strings.IndexAny(text, ",;\t"); at >= 0 {
+		rows.Comma = rune(text[at])
+	}
+	rows.FieldsPerRecord, rows.TrimLeadingSpace = -1, rows.Comma != '\t'
+	return rows
+}
+
 func readHeader(fields []string) (header []string, err error) {
 	for _, field := range fields {
 		name := strings.ToLower(field)
@@ -91,7 +104,7 @@ func readHeader(fields []string) (header []string, err error) {
 	}
 	for _, name := range []string{"id", "submit", "duration", "gpus"} {
 		if !slices.Contains(header, name) {
-			return nil, fmt.Errorf("the first row must name the columns, with commas between them, but %.80q has no %q", strings.Join(fields, ","), name)
+			return nil, fmt.Errorf("the first row must name the columns, with commas, semicolons or tabs between them, but %.80q has no %q", strings.Join(fields, ","), name)
 		}
 	}
 	return header, nil
