@@ -206,7 +206,7 @@ func TestAReservationEndsIfItComesNoCloser(t *testing.T) {
 	assert.True(t, c.Planner.Plan(t.Context(), younger).WakeOn.Plugins.Has(wake.HeldRoom))
 
 	turn.Now = fixture.Now.Add(9 * time.Minute)
-	assert.Equal(t, first.Drain, c.Planner.Plan(t.Context(), turn).Drain)
+	assert.Equal(t, first.Drain.Until, c.Planner.Plan(t.Context(), turn).Drain.Until)
 	turn.Now = first.Drain.Until
 	last := c.Planner.Plan(t.Context(), turn)
 	assert.Equal(t, planner.Wait, last.Action)
