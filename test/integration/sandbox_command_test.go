@@ -90,7 +90,7 @@ func TestSandboxCommandLeavesNothingWhenInterrupted(t *testing.T) {
 func TestSandboxCommandNamesBadInput(t *testing.T) {
 	t.Parallel()
 	for message, args := range map[string][]string{
-		`no story "6"; the stories are preemption (1), quota (2)`: {"play", "1", "6"},
+		`no story "60"; the stories are preemption (1), quota (2)`: {"play", "1", "60"},
 		`"-1" for "--nodes"`:      {"--nodes=-1"},
 		`unknown command "pla"`:   {"pla"},
 		"none.yaml: no such file": {"--config", filepath.Join(t.TempDir(), "none.yaml")},

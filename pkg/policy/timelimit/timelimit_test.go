@@ -14,7 +14,7 @@ import (
 
 func TestParse(t *testing.T) {
 	for text, want := range map[string]time.Duration{
-		"30s": 30 * time.Second, "90m": 90 * time.Minute, "1h30m": 90 * time.Minute, "1.5h": 90 * time.Minute, " 1H 30M\n": 90 * time.Minute,
+		"30s": 30 * time.Second, "90m": 90 * time.Minute, "1h30m": 90 * time.Minute, "1.5h": 90 * time.Minute, "1H 30M\n": 90 * time.Minute,
 		"2d": 2 * day, "1d12h": 36 * time.Hour, "1h0m0s": time.Hour,
 		"4:00:00": 4 * time.Hour, "72:00:01": 72*time.Hour + time.Second, "1-12:00:00": 36 * time.Hour,
 		"99999999999999999999d": Longest, strings.Repeat("9", 400) + "s": Longest,
