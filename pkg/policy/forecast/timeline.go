@@ -48,6 +48,15 @@ func (t *Timeline) take(room Vector, times, from, until int64) {
 			free[i] -= value * times
 		}
 	}
+	t.join(last)
+	t.join(first)
+}
+
+// join drops a step that changes nothing. Else a booking that was taken back would leave a later time to try, for ever.
+func (t *Timeline) join(step int) {
+	if 0 < step && step < len(t.times) && slices.Equal(t.free[step], t.free[step-1]) {
+		t.times, t.free = slices.Delete(t.times, step, step+1), slices.Delete(t.free, step, step+1)
+	}
 }
 
 // earliest is the first time, from one on, at which some copies of room stay free for a duration. It may be Never.
