@@ -29,7 +29,7 @@ type QueuedWorkload struct {
 	// MinCharge is room that the queue must have, if that is more than the members ask.
 	MinCharge amount.Amounts
 	SortKey   order.SortKey
-	// AfterOverrun means that a member replaces one that was evicted past its time limit.
+	// AfterOverrun means that it is so for some waiting member.
 	AfterOverrun bool
 }
 

@@ -72,7 +72,8 @@ func (e *estimates) flush() {
 	problem := e.planner.Forecast(e.ctx, line, began, func() bool { return time.Since(began) > forecastBudget })
 	pods, found := make([]*ledger.Pod, len(problem.Jobs)), map[*ledger.Pod]diagnosis.Estimate{}
 	for i, w := range line[:len(pods)] {
-		pods[i] = w.Waiting[0]
+		// Work that would fit now waits for something that arithmetic does not show. Starts that counted on it would move with the clock.
+		pods[i], problem.Jobs[i].Refused = w.Waiting[0], true
 		// A reservation's own start is what backfill keeps to.
 		if held := e.holds.Of(w.Workload); held != nil && !held.Start.IsZero() {
 			found[pods[i]] = diagnosis.Estimate{Start: held.Start.UTC(), Reserved: true}
@@ -81,8 +82,7 @@ func (e *estimates) flush() {
 	go func() {
 		problem.Solve(forecastEffort)
 		for i, job := range problem.Jobs {
-			// Work that would fit now waits for something that arithmetic does not show.
-			if _, reserves := found[pods[i]]; !reserves && job.Start > 0 && job.Start < forecast.Never {
+			if _, reserves := found[pods[i]]; !reserves && job.Start < forecast.Never {
 				found[pods[i]] = diagnosis.Estimate{Start: time.Unix(began.Unix()+job.Start, 0).UTC()}
 			}
 		}

@@ -45,7 +45,7 @@ func (w *Workload) Age() Age {
 	return oldest
 }
 
-// AfterOverrun reports whether the pod replaces one that muster evicted past its time limit.
+// AfterOverrun reports whether the pod follows, by evictions, one that was evicted past its time limit, or that had its room from an equal that was.
 func (p *Pod) AfterOverrun() bool { return p.afterOverrun }
 
 // succession is the same for a pod and its replacement.
@@ -80,20 +80,25 @@ type vacancies map[succession][]vacancy
 type vacancy struct {
 	age    Age
 	victim types.UID
-	// forOverrun means that the victim has forfeited the place.
-	forOverrun bool
+	// forfeited means that the replacement gets no place in line from it.
+	forfeited, afterOverrun bool
 	// idle counts the sweeps since the victim has gone.
 	idle int
 }
 
 // open keeps a victim's place, or that it overran. Pods in no gang and no queue are ordered as kube-scheduler would.
 func (v vacancies) open(victim *Pod) {
-	if victim.Workload == nil || !victim.Workload.IsGang() && victim.Queue() == "" && !victim.ForOverrun {
+	if victim.Workload == nil {
+		return
+	}
+	forfeited := victim.ForOverrun || !victim.Workload.IsGang() && victim.Queue() == ""
+	afterOverrun := victim.ForOverrun || victim.afterOverrun || victim.Lineage != nil && victim.Lineage.FromOverrun
+	if forfeited && !afterOverrun {
 		return
 	}
 	key, age := successionOf(victim), victim.Age()
 	at, _ := slices.BinarySearchFunc(v[key], age, func(other vacancy, age Age) int { return cmp.Or(other.age.Compare(age), -1) })
-	v[key] = slices.Insert(v[key], at, vacancy{age: age, victim: victim.Object.UID, forOverrun: victim.ForOverrun})
+	v[key] = slices.Insert(v[key], at, vacancy{age: age, victim: victim.Object.UID, forfeited: forfeited, afterOverrun: afterOverrun})
 }
 
 // close is for a victim that stays after all.
@@ -111,7 +116,7 @@ func (v vacancies) fill(pod *Pod) {
 	}
 	key := successionOf(pod)
 	if open := v[key]; len(open) > 0 {
-		if pod.afterOverrun = open[0].forOverrun; !pod.afterOverrun {
+		if pod.afterOverrun = open[0].afterOverrun; !open[0].forfeited {
 			pod.inherited = new(open[0].age)
 		}
 		v.set(key, open[1:])

@@ -26,6 +26,8 @@ type Lineage struct {
 	Displaced sets.Set[Class]
 	// ReclaimLevels are those of its queue's path on whose guarantees it reclaimed. It is empty if it did not.
 	ReclaimLevels quota.Levels
+	// FromOverrun means that it evicted an equal that was past its time limit.
+	FromOverrun bool
 }
 
 // Inherit adds a victim's class and lineage, which may be nil.

@@ -48,7 +48,6 @@ type Pod struct {
 	lost, replacement bool
 	// inherited is nil unless the pod replaces one that muster evicted.
 	inherited *Age
-	// afterOverrun means that it replaces one that was evicted past its time limit.
 	afterOverrun bool
 	timing       timing
 

@@ -21,6 +21,8 @@ type Job struct {
 	Shapes []Shape
 	// Duration is at least 1.
 	Duration, NotBefore int64
+	// Refused means that it cannot start now. If it seems that it could, nothing here tells when it will, and it books nothing.
+	Refused bool
 	// After is a job before it that it may not pass, or nil.
 	After *Job
 	// Quotas bind every member. QuotasOn, if not nil, has by node those that bind a member there as well.
@@ -71,6 +73,8 @@ func (p *Problem) Solve(effort int) {
 		}
 		if s.effort < 0 {
 			job.Start = Never // a better domain may not have been tried
+		} else if job.Start == 0 && job.Refused {
+			job.Start = Never
 		} else if job.Start < Never {
 			s.book(job, best, job.Start)
 		}

@@ -59,6 +59,10 @@ func TestSolve(t *testing.T) {
 	hopeless.Jobs[0].QuotasOn = [][]*Timeline{{busy(4, Never)}, nil, nil, nil}
 	assert.Equal(t, []int64{Never, 100}, starts(hopeless, ample), "a job that never fits its flavor spends little effort")
 
+	refused := line(job(1, 8, 10, 0), job(2, 8, 10, 0, 2))
+	refused.Jobs[0].Refused = true
+	assert.Equal(t, []int64{Never, 50}, starts(refused, ample))
+
 	mixed := line(job(1, 8, 10, 0, 1))
 	mixed.Jobs[0].Shapes = append(mixed.Jobs[0].Shapes, job(1, 2, 10, 0, 1).Shapes...)
 	assert.Equal(t, []int64{100}, starts(mixed, ample), "two shapes cannot count on the same room")

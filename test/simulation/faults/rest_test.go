@@ -101,7 +101,7 @@ func (w judge) judgeWaiting() {
 		stays := func(p *pod) bool {
 			return p.takesRoom() && (p.job.priority >= j.priority || p.job.queue != "" && (p.nominated || j.queue != "" && p.job.queue != j.queue))
 		}
-		if outranking := stays; !j.evictedForOverrun(never) {
+		if outranking := stays; !w.afterOverrun(j, never) {
 			// An equal in no queue, or in the same, has overrun by now.
 			stays = func(p *pod) bool {
 				return outranking(p) && (p.job == j || p.job.limit == 0 || p.job.priority > j.priority || p.job.queue != "" && (p.nominated || p.job.queue != j.queue))

@@ -90,8 +90,12 @@ func (p *pod) mayHaveOverrun(view span) bool {
 		slices.ContainsFunc(p.binds, func(b *bind) bool { return min(b.from, p.prepared)+p.job.limit <= view.to+slowestWrite }))
 }
 
-func (j *job) evictedForOverrun(before moment) bool {
-	return slices.ContainsFunc(j.pods, func(p *pod) bool { return p.eviction != nil && p.eviction.overrun && p.eviction.at < before })
+// afterOverrun reports whether the job may have lost its right to evict equals.
+func (w judge) afterOverrun(j *job, before moment) bool {
+	evicted := func(p *pod) bool { return p.eviction != nil && p.eviction.at < before }
+	return slices.ContainsFunc(j.pods, evicted) && slices.ContainsFunc(filter(w.pods, evicted), func(p *pod) bool {
+		return p.eviction.overrun && (p.job == j || p.eviction.preemptor == j)
+	})
 }
 
 func (w judge) breaksOverrun(victim *pod, view span) string {
@@ -138,7 +142,7 @@ func (w judge) judgePromises() {
 
 // excuses reports whether something other than later work of no higher priority may have kept a reserver waiting.
 func (w judge) excuses(j *job, wait span) bool {
-	if j.neverPreempts || j.evictedForOverrun(wait.to) || w.minRuntime > 0 || j.constraint != unconstrained ||
+	if j.neverPreempts || w.afterOverrun(j, wait.to) || w.minRuntime > 0 || j.constraint != unconstrained ||
 		!slices.ContainsFunc(j.pods, func(p *pod) bool { return p.mayWait(at(wait.to)) }) ||
 		slices.ContainsFunc(w.upheavals, func(when moment) bool { return wait.overlaps(at(when)) }) {
 		return true

@@ -10,7 +10,7 @@ import (
 )
 
 // evictsOverrun reports whether the preemptor may evict work of this priority once that is past its time limit.
-// A replacement of such work evicts no equal, or two jobs that always overrun would evict each other for ever.
+// A job that is evicted after it has been on either side of that evicts no equal again, or jobs that always overrun could go round for ever.
 func (s *search) evictsOverrun(priority int32) bool {
 	return s.outranks(priority) || priority == s.SortKey.Priority && !s.AfterOverrun
 }

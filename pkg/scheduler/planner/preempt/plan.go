@@ -167,7 +167,7 @@ func (p *victimProblem) plan(chosen *victim.Plan, places []placement.Place, leve
 		c, rule := &p.candidates[index], ByPriority
 		switch {
 		case (c.overran || c.workload().Overran() && (chosen.WithGang[i] || !c.outranked)) && p.byOverrun(index):
-			rule = ByOverrun
+			rule, plan.Lineage.FromOverrun = ByOverrun, plan.Lineage.FromOverrun || !c.outranked
 		case !p.byPriority(index):
 			rule, plan.Lineage.ReclaimLevels = ByReclaim, levels
 		}
