@@ -16,10 +16,18 @@ const (
 	// GangByAnnotation lists, with commas, the label keys whose values tell one
 	// gang from another.
 	GangByAnnotation = "muster.dev/gang-by"
-	// RequiredTopologyAnnotation names the node label that a gang stays inside one value of.
+	// RequiredTopologyAnnotation lists node labels, the widest first, that a gang stays inside one value of.
 	RequiredTopologyAnnotation = "muster.dev/required-topology"
-	// PreferredTopologyAnnotation names the node label that a gang spans few values of.
+	// PreferredTopologyAnnotation lists those that a gang spans few values of.
 	PreferredTopologyAnnotation = "muster.dev/preferred-topology"
+	// RoleTopologyAnnotation lists those that the members of a pod's role stay inside one value of.
+	RoleTopologyAnnotation = "muster.dev/role-topology"
+	// SegmentSizeAnnotation is how many members, in rank order, come and go together.
+	// SegmentTopologyAnnotation lists the node labels that each such segment stays inside one value of.
+	SegmentSizeAnnotation     = "muster.dev/segment-size"
+	SegmentTopologyAnnotation = "muster.dev/segment-topology"
+	// RankLabel is a member's place in its gang's order, where no controller gives it an index.
+	RankLabel = "muster.dev/rank"
 )
 
 // Annotations that muster writes.
@@ -34,6 +42,9 @@ const (
 	// StartMinimumAnnotation records the gang's minimum when a member is bound,
 	// so that a raised minimum is not taken for a start that was cut short.
 	StartMinimumAnnotation = "muster.dev/start-minimum"
+	// PositionAnnotation records a member's place, from 1, among those that form
+	// segments with it, so that it stays in its segment while siblings come and go.
+	PositionAnnotation = "muster.dev/position"
 	// RequeuedAnnotation has the UID of a victim whose Job's finalizer was taken
 	// off, so that any leader can put that back if the pod is spared.
 	RequeuedAnnotation = "muster.dev/requeued"

@@ -16,6 +16,7 @@ import (
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
 	"muster.dev/muster/pkg/cli/why"
+	"muster.dev/muster/pkg/policy/topology"
 )
 
 func (o *options) why() *cobra.Command {
@@ -93,7 +94,7 @@ func (o *options) gangs() *cobra.Command {
 }
 
 func (o *options) nodes() *cobra.Command {
-	var topology, selector string
+	var levels, selector string
 	cmd := o.listing("nodes", "Map the GPUs that are used, held, free and stranded", func(ctx context.Context, s session) (term.Report, error) {
 		chosen, err := labels.Parse(selector)
 		if err != nil {
@@ -103,9 +104,9 @@ func (o *options) nodes() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		return nodes.New(loaded, nodes.ReadLoad(ctx, s.Clients), topology, chosen), nil
+		return nodes.New(loaded, nodes.ReadLoad(ctx, s.Clients), topology.ParseLevels(levels), chosen), nil
 	})
-	cmd.Flags().StringVar(&topology, "topology", "", "group by this node `label`, not the gangs' or the zone")
+	cmd.Flags().StringVar(&levels, "topology", "", "group by these node `labels`, the widest first, such as block,rack; by default the gangs' or the zone")
 	cmd.Flags().StringVarP(&selector, "selector", "l", "", "show only nodes with these `labels`")
 	return clusterWide(cmd)
 }

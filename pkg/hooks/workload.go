@@ -69,7 +69,7 @@ func (w *QueuedWorkload) Prepare() {
 }
 
 // Need is how many of the candidates must fit at once.
-func (w *QueuedWorkload) Need() int { return max(1, w.Tally.Need()) }
+func (w *QueuedWorkload) Need() int { return max(1, w.Tally.Step()) }
 
 // Diagnosis starts a diagnosis of this workload.
 func (w *QueuedWorkload) Diagnosis(cause diagnosis.Cause, detail string) *diagnosis.Diagnosis {

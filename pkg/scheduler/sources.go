@@ -57,6 +57,7 @@ func watchSources(events observer, handle fwk.Handle, custom dynamic.Interface, 
 	if state.PriorityClasses.Used() {
 		s.followPriorityClasses(custom)
 	}
+	s.followHyperNodes(custom)
 	if usesJobs(events.s.profiles) {
 		s.followJobs(custom, jobs)
 	}
@@ -125,6 +126,19 @@ func (s *sources) followPriorityClasses(custom dynamic.Interface) {
 		Client: custom, Resource: schedulingv1.SchemeGroupVersion.WithResource("priorityclasses"), Without: "groupPriorityClasses: only the pods' own priorities count",
 		Set:    func(class *schedulingv1.PriorityClass, _ bool) { inbox.Post(func() { classes.Set(class) }) },
 		Delete: func(name cache.ObjectName) { inbox.Post(func() { classes.Delete(name.Name) }) },
+	}.Start(s.events.s.ctx)
+	s.synced = append(s.synced, func(context.Context) { <-settled })
+}
+
+func (s *sources) followHyperNodes(custom dynamic.Interface) {
+	inbox, network := s.events.s.inbox, s.events.s.ledger.Network
+	settled := watch.Optional[unstructured.Unstructured]{
+		Client: custom, Resource: dialect.HyperNodes.Resource, Without: dialect.HyperNodes.Without,
+		Set: func(content *unstructured.Unstructured, _ bool) {
+			hyperNode := dialect.ReadHyperNode(content)
+			inbox.Post(func() { network.SetHyperNode(hyperNode) })
+		},
+		Delete: func(name cache.ObjectName) { inbox.Post(func() { network.DeleteHyperNode(name.Name) }) },
 	}.Start(s.events.s.ctx)
 	s.synced = append(s.synced, func(context.Context) { <-settled })
 }

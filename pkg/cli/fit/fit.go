@@ -1,6 +1,6 @@
 // Package fit works out how far waiting work is from fitting, from requests,
 // devices, node selectors, taints, topology and quota. Only the scheduler knows the rest:
-// pod affinity, spread, ports, volumes, shared claims and load.
+// the domains of roles and segments, pod affinity, spread, ports, volumes, shared claims and load.
 package fit
 
 import (
@@ -12,8 +12,8 @@ import (
 
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/policy/amount"
-	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/quota"
+	"muster.dev/muster/pkg/policy/topology"
 )
 
 // Calculator remembers which nodes suit which kind of pod.
@@ -35,7 +35,7 @@ type Outcome struct {
 	Gaps []Gap
 	// Overdrafts are the limits that all of them together would pass.
 	Overdrafts []Overdraft
-	// Domain is the closest value of a required topology.
+	// Domain is the path of the closest domain of a required topology.
 	Domain string
 }
 
@@ -66,24 +66,30 @@ type Overdraft struct {
 // Fits reports whether nothing is lacking.
 func (o *Outcome) Fits() bool { return len(o.Gaps) == 0 && len(o.Overdrafts) == 0 }
 
-// Domain is the nodes with one value of a label. Without a required topology there is one, of all nodes.
+// Domain is the nodes with one path. Without a required topology there is one, of all nodes.
 type Domain struct {
 	Value string
 	// Rooms has the suitable nodes for each shape.
 	Rooms map[*Shape][]*snapshot.Room
 }
 
+// RuleOf returns the topology of the waiter as a whole. It has none if that is in HyperNodes which the user may not see.
+func (c *Calculator) RuleOf(waiter *snapshot.Waiter) *topology.Rule {
+	constraint := waiter.Workload.Tally.Topology
+	if constraint.Required.OfHyperNodes() && !c.Sees(snapshot.HyperNodes) {
+		constraint = topology.Constraint{}
+	}
+	return c.Ledger.Network.Rule(constraint)
+}
+
 // Domains returns, by value, where the waiter may go as a whole. There is at least one.
 func (c *Calculator) Domains(waiter *snapshot.Waiter, shapes []*Shape) []Domain {
-	key, byValue := waiter.Workload.Tally.Topology.Required, map[string]Domain{}
-	var anchor *snapshot.Room
-	if placed := waiter.Workload.At(gang.Placed); key != "" && len(placed) > 0 {
-		anchor = c.Room(placed[0].Node)
-	}
+	rule, byValue := c.RuleOf(waiter), map[string]Domain{}
+	home, started := rule.Home(c.Ledger.Network.Anchors(waiter.Workload)[nil])
 	for _, shape := range shapes {
 		for _, room := range shape.Suitable {
-			value := room.Labels[key]
-			if anchor != nil && value != anchor.Labels[key] {
+			value, _ := rule.DomainOf(room.Host())
+			if started && value != home {
 				continue
 			}
 			if byValue[value].Rooms == nil {

@@ -18,6 +18,7 @@ import (
 	"muster.dev/muster/pkg/cluster/dra"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/topology"
 )
 
 // Bar is what keeps a pod off a node however empty it is.
@@ -43,7 +44,8 @@ const (
 // Shape is members that are alike.
 type Shape struct {
 	Pod *ledger.Pod
-	// Charges has one entry for each member.
+	// Pods and Charges have one entry for each member.
+	Pods    []*ledger.Pod
 	Charges []amount.Amounts
 	*Reach
 }
@@ -62,13 +64,14 @@ type Reach struct {
 // Shapes sorts a waiter's starters by kind, the largest first.
 func (c *Calculator) Shapes(waiter *snapshot.Waiter) []*Shape {
 	var shapes []*Shape
+	rule := c.RuleOf(waiter)
 	for i, pod := range waiter.Starters {
-		reach := c.reachOf(pod, waiter.Workload.Tally.Topology.Required)
+		reach := c.reachOf(pod, rule)
 		at := slices.IndexFunc(shapes, func(shape *Shape) bool { return shape.Reach == reach })
 		if at < 0 {
 			at, shapes = len(shapes), append(shapes, &Shape{Pod: pod, Reach: reach})
 		}
-		shapes[at].Charges = append(shapes[at].Charges, waiter.Charges[i])
+		shapes[at].Pods, shapes[at].Charges = append(shapes[at].Pods, pod), append(shapes[at].Charges, waiter.Charges[i])
 	}
 	slices.SortStableFunc(shapes, func(a, b *Shape) int {
 		return cmp.Or(cmp.Compare(GPUs(b.Needs, nil), GPUs(a.Needs, nil)), cmp.Compare(b.Pod.Requests[v1.ResourceCPU], a.Pod.Requests[v1.ResourceCPU]))
@@ -76,10 +79,10 @@ func (c *Calculator) Shapes(waiter *snapshot.Waiter) []*Shape {
 	return shapes
 }
 
-func (c *Calculator) reachOf(pod *ledger.Pod, topology string) *Reach {
+func (c *Calculator) reachOf(pod *ledger.Pod, rule *topology.Rule) *Reach {
 	spec, claims := &pod.Object.Spec, c.OwnClaims(pod)
 	claimsKey := dra.KeyOf(claims)
-	key := fmt.Sprint(pod.Requests, claimsKey, spec.NodeSelector, spec.Affinity.String(), topology)
+	key := fmt.Sprint(pod.Requests, claimsKey, spec.NodeSelector, spec.Affinity.String(), rule.Needs)
 	for i := range spec.Tolerations {
 		key += spec.Tolerations[i].String()
 	}
@@ -87,7 +90,7 @@ func (c *Calculator) reachOf(pod *ledger.Pod, topology string) *Reach {
 		reach, required := &Reach{Key: key, Needs: c.Needs(pod), Barred: map[Bar]int{}}, nodeaffinity.GetRequiredNodeAffinity(pod.Object)
 		names := reach.Needs.Names()
 		for _, room := range c.Rooms {
-			if bar, barred := barOf(pod, reach.Needs, names, required, topology, room); barred {
+			if bar, barred := barOf(pod, reach.Needs, names, required, rule, room); barred {
 				reach.Barred[bar]++
 			} else if len(claims) > 0 && c.Ledger.Devices.Outlook(room.Name, claimsKey, claims).Hopeless {
 				reach.Barred[Bar{Kind: UnsuitedDevices}]++
@@ -100,12 +103,12 @@ func (c *Calculator) reachOf(pod *ledger.Pod, topology string) *Reach {
 	return c.reaches[key]
 }
 
-func barOf(pod *ledger.Pod, needs amount.Amounts, names []v1.ResourceName, required nodeaffinity.RequiredNodeAffinity, topology string, room *snapshot.Room) (Bar, bool) {
+func barOf(pod *ledger.Pod, needs amount.Amounts, names []v1.ResourceName, required nodeaffinity.RequiredNodeAffinity, rule *topology.Rule, room *snapshot.Room) (Bar, bool) {
 	if matches, err := required.Match(room.Node); err != nil || !matches {
 		return Bar{Kind: Unselected}, true
 	}
-	if _, labelled := room.Labels[topology]; topology != "" && !labelled {
-		return Bar{Unlabelled, topology}, true
+	if key := rule.Lacks(room.Host()); key != "" {
+		return Bar{Unlabelled, key}, true
 	}
 	for _, name := range names {
 		if room.Allocatable[name] < needs[name] {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -22,11 +23,12 @@ import (
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/packing"
+	"muster.dev/muster/pkg/policy/topology"
 )
 
 // Report lists nodes by domain and name.
 type Report struct {
-	// Topology is the label whose values are the domains, or empty.
+	// Topology lists the levels of the domains, with commas, or is empty.
 	Topology string `json:"topology,omitempty"`
 	Total    GPUs   `json:"total"`
 	Items    []Node `json:"items"`
@@ -53,9 +55,11 @@ func (g GPUs) all() int64 { return g.Used + g.Held + g.Free + g.Stranded }
 
 // Node is one row of the map.
 type Node struct {
-	Name   string `json:"name"`
-	Domain string `json:"domain,omitempty"`
-	GPUs   GPUs   `json:"gpus"`
+	Name string `json:"name"`
+	// Domain is the Path with slashes. That has a value for each level.
+	Domain string   `json:"domain,omitempty"`
+	Path   []string `json:"path,omitempty"`
+	GPUs   GPUs     `json:"gpus"`
 	// Requested and Load are in percent of the node's CPU and memory. Load needs metrics-server.
 	Requested map[v1.ResourceName]int64 `json:"requestedPercent"`
 	Load      map[v1.ResourceName]int64 `json:"loadPercent,omitempty"`
@@ -77,9 +81,13 @@ func ReadLoad(ctx context.Context, clients snapshot.Clients) map[string]amount.A
 	return load
 }
 
-// New reports on the chosen nodes. With no topology it takes the one that most gangs use, or else the zone.
-func New(s *snapshot.Snapshot, load map[string]amount.Amounts, topology string, chosen labels.Selector) *Report {
-	r := &Report{Topology: cmp.Or(topology, usualTopology(s)), Items: []Node{}}
+// New reports on the chosen nodes. With no levels it takes those that most gangs use, or else the HyperNodes' or the zone.
+func New(s *snapshot.Snapshot, load map[string]amount.Amounts, levels topology.Levels, chosen labels.Selector) *Report {
+	keys := s.Ledger.Network.Keys(levels)
+	if levels == "" {
+		keys = usualLevels(s)
+	}
+	r := &Report{Topology: strings.Join(keys, ","), Items: []Node{}}
 	for _, room := range s.Rooms {
 		if !chosen.Matches(labels.Set(room.Labels)) {
 			continue
@@ -88,26 +96,39 @@ func New(s *snapshot.Snapshot, load map[string]amount.Amounts, topology string, 
 		for _, pod := range room.Nominees {
 			holders.Insert(pod.Workload.String())
 		}
-		node := Node{Name: room.Name, Domain: room.Labels[r.Topology], GPUs: count(s, room), HeldFor: sets.List(holders), Closed: closures(room.Node),
+		node := Node{Name: room.Name, GPUs: count(s, room), HeldFor: sets.List(holders), Closed: closures(room.Node),
 			Requested: percents(room.Used, room.Allocatable), Load: percents(load[room.Name], room.Allocatable)}
+		for _, key := range keys {
+			value, _ := s.Ledger.Network.Value(room.Host(), key)
+			node.Path = append(node.Path, value)
+		}
+		node.Domain = strings.Join(node.Path, "/")
 		r.Total.add(node.GPUs)
 		r.Items = append(r.Items, node)
 	}
-	slices.SortStableFunc(r.Items, func(a, b Node) int { return cmp.Compare(a.Domain, b.Domain) })
+	slices.SortStableFunc(r.Items, func(a, b Node) int { return slices.Compare(a.Path, b.Path) })
 	return r
 }
 
-func usualTopology(s *snapshot.Snapshot) string {
-	uses := map[string]int{v1.LabelTopologyZone: 0}
+func usualLevels(s *snapshot.Snapshot) []string {
+	network, uses := s.Ledger.Network, map[topology.Levels]int{v1.LabelTopologyZone: 0, topology.AllTiers: 0}
 	for workload := range s.Ledger.Workloads() {
-		uses[cmp.Or(workload.Tally.Topology.Required, workload.Tally.Topology.Preferred)]++
-	}
-	for _, key := range slices.SortedFunc(maps.Keys(uses), func(a, b string) int { return cmp.Or(uses[b]-uses[a], cmp.Compare(a, b)) }) {
-		if slices.ContainsFunc(s.Nodes, func(node *v1.Node) bool { return node.Labels[key] != "" }) {
-			return key
+		for levels := range sets.New(slices.Collect(workload.Tally.Levels)...) {
+			uses[levels]++
 		}
 	}
-	return ""
+	for _, levels := range slices.SortedFunc(maps.Keys(uses), func(a, b topology.Levels) int {
+		return cmp.Or(uses[b]-uses[a], len(network.Keys(b))-len(network.Keys(a)), cmp.Compare(a, b))
+	}) {
+		keys := network.Keys(levels)
+		if len(keys) > 0 && slices.ContainsFunc(s.Rooms, func(room *snapshot.Room) bool {
+			value, _ := network.Value(room.Host(), keys[0])
+			return value != ""
+		}) {
+			return keys
+		}
+	}
+	return nil
 }
 
 // count takes a GPU as used if any part of it is. Slices from a device plugin fill one GPU's worth after another.

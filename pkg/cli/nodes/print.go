@@ -31,11 +31,18 @@ func (r *Report) Print(p *term.Printer) {
 		p.Paragraph(term.Plain, "There are no such nodes.")
 		return
 	}
-	table := term.NewTable(strings.ToUpper(r.Topology[strings.LastIndexAny(r.Topology, "/.")+1:]), "NODE", "GPUS", "FREE", "CPU,MEM ASKED", "LOAD", "NOTE")
+	var headings []string
+	for _, key := range strings.Split(r.Topology, ",")[:len(shown[0].Path)] {
+		headings = append(headings, strings.ToUpper(strings.TrimPrefix(key[strings.LastIndexAny(key, "/.")+1:], "HyperNode of ")))
+	}
+	table := term.NewTable(append(headings, "NODE", "GPUS", "FREE", "CPU,MEM ASKED", "LOAD", "NOTE")...)
 	for i, node := range shown {
-		var domain, free string
-		if r.Topology != "" && (i == 0 || shown[i-1].Domain != node.Domain) {
-			domain = cmp.Or(node.Domain, "-")
+		var free string
+		domains := make([]term.Cell, len(node.Path))
+		for level, value := range node.Path {
+			if i == 0 || !slices.Equal(shown[i-1].Path[:level+1], node.Path[:level+1]) {
+				domains[level] = term.Styled(term.Bold, cmp.Or(value, "-"))
+			}
 		}
 		if r.Total.all() > 0 {
 			free = fmt.Sprint(node.GPUs.Free, "/", node.GPUs.all())
@@ -47,8 +54,8 @@ func (r *Report) Print(p *term.Printer) {
 		if len(node.HeldFor) > 0 {
 			notes = append(slices.Clip(notes), "held for "+term.List(node.HeldFor))
 		}
-		table.Add(term.Styled(term.Bold, domain), term.Text(node.Name), draw(node.GPUs), term.Text(free),
-			pair(node.Requested), pair(node.Load), term.Styled(term.Yellow, strings.Join(notes, "; ")))
+		table.Add(append(domains, term.Text(node.Name), draw(node.GPUs), term.Text(free),
+			pair(node.Requested), pair(node.Load), term.Styled(term.Yellow, strings.Join(notes, "; ")))...)
 	}
 	p.Table(table)
 	if r.Total.all() > 0 {

@@ -85,9 +85,11 @@ func overdue(s *snapshot.Snapshot, workload *ledger.Workload, args *config.Cosch
 func (f *forecast) turn(waiter *snapshot.Waiter) bool {
 	outcome := f.Try(waiter, false)
 	spots := outcome.Spots
-	if !outcome.Fits() {
-		spots = f.preempt(waiter)
-		if spots == nil {
+	// Only the search for victims keeps to the domains of roles and segments.
+	if !outcome.Fits() || slices.ContainsFunc(waiter.Starters, func(pod *ledger.Pod) bool { return gang.Together(pod.Path, nil) != nil }) {
+		if found := f.preempt(waiter); found != nil {
+			spots = found
+		} else if !outcome.Fits() {
 			return false
 		}
 	}
@@ -103,6 +105,9 @@ func (f *forecast) turn(waiter *snapshot.Waiter) bool {
 func (f *forecast) preempt(waiter *snapshot.Waiter) []fit.Spot {
 	queue, shapes := f.Ledger.Quotas.Queue(waiter.Queue), f.Shapes(waiter)
 	kind := fmt.Sprintln(waiter.Queue, waiter.User, waiter.SortKey.Priority, waiter.SortKey.Optional, waiter.Workload.Tally.Placed)
+	if waiter.Workload.Tally.HasTopology {
+		kind += fmt.Sprintln(waiter.Workload.Serial, waiter.Starters[0].Object.Name)
+	}
 	never := waiter.Workload.Group != nil && waiter.Workload.Group.NeverPreempts
 	for _, shape := range shapes {
 		kind += fmt.Sprintln(shape.Key, len(shape.Charges))

@@ -129,6 +129,10 @@ func (r *Report) checkObjects(s *snapshot.Snapshot) {
 		if waiter == nil || workload.Group != nil && workload.Group.Problem != "" {
 			continue
 		}
+		if warning := s.Ledger.Network.Warning(workload); warning != "" && s.Sees(snapshot.HyperNodes) {
+			key := remark{Warn, "has a topology that is in doubt: " + warning}
+			subjects[key] = append(subjects[key], workload.String())
+		}
 		if problem == "" {
 			problem = waiter.Refusal
 		}
@@ -140,6 +144,12 @@ func (r *Report) checkObjects(s *snapshot.Snapshot) {
 		if counts[kind] > 0 {
 			r.add(OK, "Objects", "muster reads %s of %s", term.Count(counts[kind], kind.Kind), kind.Resource.Group)
 		}
+	}
+	if len(s.HyperNodes) > 0 {
+		r.add(OK, "Objects", "muster reads %s of %s", term.Count(len(s.HyperNodes), dialect.HyperNodes.Kind), dialect.HyperNodes.Resource.Group)
+	}
+	if problem := s.Ledger.Network.Problem(); problem != "" {
+		r.add(Warn, "Objects", "%s", problem)
 	}
 	for queue := range s.Ledger.Quotas.Queues() {
 		if queue.Implied {

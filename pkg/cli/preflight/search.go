@@ -13,6 +13,7 @@ import (
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/quota"
+	"muster.dev/muster/pkg/policy/topology"
 	"muster.dev/muster/pkg/policy/victim"
 )
 
@@ -141,6 +142,7 @@ func (s *search) cheapest() *victim.Plan {
 	}
 	domains, degrees := s.Domains(s.waiter, s.shapes), append([]quota.Levels{0}, open.Degrees()...)
 	s.problem.Siblings = len(domains) * len(degrees)
+	s.layOut()
 	var best *victim.Plan
 	for _, domain := range domains {
 		s.problem.Shapes = nil
@@ -162,6 +164,21 @@ func (s *search) cheapest() *victim.Plan {
 		}
 	}
 	return best
+}
+
+// layOut tells the problem of the domains of roles and segments.
+func (s *search) layOut() {
+	if !s.waiter.Workload.Tally.HasTopology {
+		return
+	}
+	hosts, pods := make([]topology.Host, len(s.Rooms)), make([][]*ledger.Pod, len(s.shapes))
+	for i, room := range s.Rooms {
+		hosts[i] = room.Host()
+	}
+	for i, shape := range s.shapes {
+		pods[i] = shape.Pods
+	}
+	s.problem.Layout = new(s.Ledger.Network.Layouts(hosts).Of(s.waiter.Workload, pods, topology.MostLevels))
 }
 
 // headroom takes the members' GPUs to cover what they would on the best of their nodes.

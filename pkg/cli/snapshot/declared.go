@@ -3,6 +3,7 @@ package snapshot
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -11,11 +12,11 @@ import (
 	"muster.dev/muster/pkg/cluster/dialect"
 )
 
-// declared reads the groups and queues of every dialect that the server has.
-func (l *loader) declared(ctx context.Context) ([]*dialect.Object, error) {
+// declared reads the groups and queues of every dialect that the server has, and its HyperNodes.
+func (l *loader) declared(ctx context.Context, o *Objects) error {
 	groups, err := l.Kube.Discovery().ServerGroups()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	// A kind that is not installed is also forbidden to most users, but hides nothing.
 	served := map[schema.GroupVersion]bool{}
@@ -24,8 +25,7 @@ func (l *loader) declared(ctx context.Context) ([]*dialect.Object, error) {
 			served[schema.GroupVersion{Group: group.Name, Version: version.Version}] = true
 		}
 	}
-	var objects []*dialect.Object
-	for _, kind := range dialect.Kinds {
+	for _, kind := range append(slices.Clip(dialect.Kinds), dialect.HyperNodes) {
 		if !served[kind.Resource.GroupVersion()] {
 			continue
 		}
@@ -37,22 +37,29 @@ func (l *loader) declared(ctx context.Context) ([]*dialect.Object, error) {
 			return l.Dynamic.Resource(kind.Resource).Namespace(namespace).List
 		})
 		sight := Queues
-		if kind.IsGroup() {
+		switch {
+		case kind == dialect.HyperNodes:
+			sight = HyperNodes
+		case kind.IsGroup():
 			sight = Groups
-		} else if kind.Namespaced {
+		case kind.Namespaced:
 			sight = ElasticQuotas
 		}
 		if !l.installed(kind, err) {
 			continue
 		}
 		if err := l.unlessForbidden(sight, err); err != nil {
-			return nil, err
+			return err
 		}
 		for _, item := range items {
-			objects = append(objects, kind.Read(item))
+			if kind == dialect.HyperNodes {
+				o.HyperNodes = append(o.HyperNodes, dialect.ReadHyperNode(item))
+			} else {
+				o.Declared = append(o.Declared, kind.Read(item))
+			}
 		}
 	}
-	return objects, nil
+	return nil
 }
 
 // installed asks the server about a kind that could not be listed. Its API group may have only other kinds.
@@ -73,6 +80,9 @@ func (l *loader) installed(kind *dialect.Kind, listErr error) bool {
 }
 
 func (s *Snapshot) addDeclared() {
+	for _, hyperNode := range s.HyperNodes {
+		s.Ledger.Network.SetHyperNode(hyperNode)
+	}
 	for _, object := range s.Declared {
 		if object.Group != nil {
 			s.Groups = append(s.Groups, object.Group)

@@ -119,15 +119,15 @@ func (s *Snapshot) formLines() {
 	}
 }
 
-// TurnsOf returns the waiter or, for a gang that has its minimum, one for each waiting member.
+// TurnsOf returns the waiter or, for a gang that has its minimum, one for each waiting member or segment.
 func (s *Snapshot) TurnsOf(waiter *Waiter) []*Waiter {
 	if !waiter.SortKey.Optional {
 		return []*Waiter{waiter}
 	}
 	var turns []*Waiter
-	for _, pod := range waiter.Workload.Startable(waiter.Waiting) {
+	for _, unit := range gang.Units(waiter.Workload.Startable(waiter.Waiting)) {
 		turn := *waiter
-		s.prepare(&turn, []*ledger.Pod{pod})
+		s.prepare(&turn, unit)
 		turns = append(turns, &turn)
 	}
 	return turns
@@ -154,7 +154,7 @@ func (s *Snapshot) newWaiter(workload *ledger.Workload) *Waiter {
 // startersOf takes the smallest members that meet the need, as they are the likeliest to fit.
 func (s *Snapshot) startersOf(tally *gang.Tally, startable []*ledger.Pod) (starters []*ledger.Pod) {
 	if tally.Need() == 0 {
-		return startable[:1]
+		return gang.FirstUnits(startable, 1)
 	}
 	openings, gpus := tally.Openings(), make(map[*ledger.Pod]int64, len(startable))
 	for _, pod := range startable {

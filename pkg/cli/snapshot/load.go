@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"muster.dev/muster/pkg/cluster/dialect"
+	"muster.dev/muster/pkg/policy/topology"
 )
 
 // Sight names objects that a user may be forbidden to list.
@@ -32,6 +33,7 @@ const (
 	ElasticQuotas Sight = "ElasticQuotas"
 	Groups        Sight = "PodGroups"
 	Devices       Sight = "DRA claims, classes and slices"
+	HyperNodes    Sight = "HyperNodes"
 	Events        Sight = "events"
 )
 
@@ -45,8 +47,9 @@ type Objects struct {
 	Claims        []*resourceapi.ResourceClaim
 	Slices        []*resourceapi.ResourceSlice
 	// Declared has the groups and queues.
-	Declared []*dialect.Object
-	Hidden   []Sight
+	Declared   []*dialect.Object
+	HyperNodes []*topology.HyperNode
+	Hidden     []Sight
 }
 
 type loader struct {
@@ -93,10 +96,7 @@ func Load(ctx context.Context, clients Clients, namespace string) (*Snapshot, er
 		return err
 	})
 	group.Go(func() error { return l.unlessForbidden(Devices, l.devices(ctx, &o)) })
-	group.Go(func() (err error) {
-		o.Declared, err = l.declared(ctx)
-		return err
-	})
+	group.Go(func() error { return l.declared(ctx, &o) })
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/timelimit"
+	"muster.dev/muster/pkg/policy/topology"
 )
 
 // Snapshot is a cluster at one moment. It is not safe for concurrent use.
@@ -47,6 +48,9 @@ type Room struct {
 	Parts          amount.Amounts
 	Pods, Nominees []*ledger.Pod
 }
+
+// Host implements topology.Node.
+func (r *Room) Host() topology.Host { return topology.Host{Name: r.Name, Labels: r.Labels} }
 
 // Free is what is neither used nor held.
 func (r *Room) Free(name v1.ResourceName) int64 {

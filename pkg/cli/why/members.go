@@ -80,6 +80,7 @@ func (e *Explainer) addPlaced(a *Answer, workload *ledger.Workload) {
 func (e *Explainer) addMembers(a *Answer, workload *ledger.Workload, said *diagnosis.Diagnosis) bool {
 	tally := workload.Tally
 	present := tally.Present()
+	short, lacks := tally.Lacking()
 	blind := workload.Key.HasGroup() && workload.Group == nil && !e.Sees(snapshot.Groups)
 	switch {
 	case said.Cause == diagnosis.GroupPending && !workload.IsGang():
@@ -105,10 +106,13 @@ func (e *Explainer) addMembers(a *Answer, workload *ledger.Workload, said *diagn
 	case !tally.Complete() && said.Gang != nil && said.Reason() != v1alpha1.ReasonWaitingForGang && said.Cause != diagnosis.QueueRefuses:
 		a.add(Passes, "Gang", "%s has %s, and the scheduler counts the others as succeeded or does not wait for them", workload.Key.Name, term.Count(present, "member"))
 		return true
-	case !tally.Complete() && tally.ShortChild() != nil && present+tally.Gated >= tally.Minimum:
-		role := tally.ShortChild()
-		a.block(MembersMissing, "Gang", "%s has %s, but its role %q has %d of the %d that it needs", workload.Key.Name, term.Count(present, "member"), role.Name, role.Present(), role.Size())
-		a.remedy("%s in role %q, or a lower minimum for it", term.Count(role.Need()-role.Waiting, "more pod"), role.Name)
+	case !tally.Complete() && short != nil && short.SegmentSize > 0 && present+tally.Gated >= tally.Minimum:
+		name := diagnosis.SetName(short.Name, true)
+		a.block(MembersMissing, "Gang", "%s has %s, but its %s has %d of its %d", workload.Key.Name, term.Count(present, "member"), name, short.Present(), short.SegmentSize)
+		a.remedy("%s with the ranks of %s", term.Count(lacks, "more pod"), name)
+	case !tally.Complete() && short != nil && present+tally.Gated >= tally.Minimum:
+		a.block(MembersMissing, "Gang", "%s has %s, but its role %q has %d of the %d that it needs", workload.Key.Name, term.Count(present, "member"), short.Name, short.Present(), short.Size())
+		a.remedy("%s in role %q, or a lower minimum for it", term.Count(lacks, "more pod"), short.Name)
 	case !tally.Complete():
 		var owner types.UID
 		if reference := metav1.GetControllerOfNoCopy(workload.At(gang.Waiting)[0].Object); reference != nil {
@@ -131,6 +135,8 @@ func addMinimums(a *Answer, workload *ledger.Workload) {
 	case need < tally.Lacks():
 		a.add(Passes, "Gang", "%s has started, and goes on without %s of its minimum of %d; %d must be placed together",
 			name, term.Count(tally.Lacks()-need, "absent member"), size, max(1, need))
+	case need == 0 && tally.InOptional > 0:
+		a.add(Passes, "Gang", "%s runs with its minimum of %d; the other %d start a segment at a time", name, size, tally.Waiting)
 	case need == 0:
 		a.add(Passes, "Gang", "%s runs with its minimum of %d; the other %d start one by one", name, size, tally.Waiting)
 	case need < size:
@@ -141,7 +147,7 @@ func addMinimums(a *Answer, workload *ledger.Workload) {
 	var parts []string
 	for set := range tally.Below() {
 		switch need := set.Need(); {
-		case need == 0:
+		case need == 0, set.SegmentSize > 0:
 		case set.Leads():
 			parts = append(parts, term.Count(need, "lead member"))
 		case slices.Contains(tally.Children, set):

@@ -17,6 +17,7 @@ import (
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/topology"
 )
 
 // addRoom goes through quota, line, nodes and holds, and always finds a cause.
@@ -40,6 +41,12 @@ func (e *Explainer) addRoom(a *Answer, waiter *snapshot.Waiter, said *diagnosis.
 		e.addNodeRemedies(a, waiter, outcome)
 	default:
 		e.addGaps(a, waiter, outcome)
+		if misfit := ptr.Deref(said.Nodes, diagnosis.Nodes{}).Misfit; misfit != nil && misfit.Set != "" {
+			a.add(Note, "Topology", "%s", misfit)
+		}
+	}
+	if warning := e.Ledger.Network.Warning(waiter.Workload); warning != "" && e.Sees(snapshot.Nodes) && e.Sees(snapshot.HyperNodes) {
+		a.add(Note, "Topology", "%s", warning)
 	}
 	first := waiter.Waiting[0].Object
 	if a.Cause == NodesFull || a.Cause == Topology || slices.ContainsFunc(outcome.Overdrafts, func(over fit.Overdraft) bool { return over.Account.Queue.Name != waiter.Queue }) {
@@ -66,6 +73,8 @@ func addSaidRefusal(a *Answer, said *diagnosis.Diagnosis, hasRoom bool) {
 	nodes := ptr.Deref(said.Nodes, diagnosis.Nodes{})
 	switch {
 	case said.Reason() != v1.PodReasonUnschedulable:
+	case nodes.Misfit != nil && !nodes.OnlyLoad:
+		addMisfit(a, nodes.Misfit)
 	case nodes.Hot:
 		a.block(NodesHot, "Load", "nodes with room are above their load limit")
 		a.remedy("one of those nodes cools, or one more node; the annotation %s raises one node's limit", v1alpha1.CPUThresholdAnnotation)
@@ -127,7 +136,7 @@ func (e *Explainer) holders(gaps []fit.Gap) []string {
 }
 
 func (e *Explainer) addGaps(a *Answer, waiter *snapshot.Waiter, outcome *fit.Outcome) {
-	gap, key := outcome.Gaps[0], waiter.Workload.Tally.Topology.Required
+	gap, key := outcome.Gaps[0], strings.Join(e.RuleOf(waiter).Needs, " and ")
 	cause, text := NodesFull, "no node has room for "+describeAmounts(gap.Needs)
 	if len(waiter.Starters) > 1 {
 		text = fmt.Sprintf("room for %d of %d pods; the next needs %s", len(outcome.Spots), len(waiter.Starters), describeAmounts(gap.Needs))
@@ -156,9 +165,7 @@ func (e *Explainer) addNodeRemedies(a *Answer, waiter *snapshot.Waiter, outcome 
 			continue
 		}
 		remedy := fmt.Sprintf("%s like %s", term.Count((gap.Members+gap.PerNode-1)/gap.PerNode, "more node"), gap.Like.Name)
-		if key := waiter.Workload.Tally.Topology.Required; key != "" {
-			remedy += fmt.Sprintf(" with %s=%s", key, outcome.Domain)
-		}
+		remedy += describeDomain(e.RuleOf(waiter), outcome.Domain)
 		if gap.Members == 1 && len(gap.Lacks) > 0 {
 			remedy += fmt.Sprintf(", or %s freed on %s", describeAmounts(gap.Lacks), gap.Nearest.Name)
 		}
@@ -171,7 +178,7 @@ func describeBar(bar fit.Bar) string {
 	case fit.Unselected:
 		return "not matching its node selector or affinity"
 	case fit.Unlabelled:
-		return "without the label " + bar.Detail
+		return "without " + topology.Describe(bar.Detail)
 	case fit.TooSmall:
 		return "with too little " + bar.Detail
 	case fit.UnsuitedDevices:
@@ -193,7 +200,7 @@ func liftBar(gap fit.Gap) string {
 	case fit.Unselected:
 		return "a node that matches its node selector and affinity"
 	case fit.Unlabelled:
-		return "the label " + bar.Detail + " on the nodes"
+		return topology.Describe(bar.Detail) + " on the nodes"
 	case fit.TooSmall:
 		return fresh + ", or a request for less " + bar.Detail
 	case fit.UnsuitedDevices:

@@ -7,6 +7,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/topology"
 )
 
 type nativeStatus struct {
@@ -41,10 +42,10 @@ func readNativeGroup(object *Object, spec *native.PodGroupSpec, _ *nativeStatus)
 		group.Problem = "its PodGroup has spec.parentCompositePodGroupName, which muster does not implement"
 	case len(spec.ResourceClaims) > 0:
 		group.Problem = "its PodGroup has spec.resourceClaims, which muster does not implement; name the claim on the pods"
-	case len(keys) > 1 || len(keys) == 1 && group.Topology.Required != "" && group.Topology.Required != keys[0].Key:
+	case len(keys) > 1 || len(keys) == 1 && group.Topology.Required != "" && string(group.Topology.Required) != keys[0].Key:
 		group.Problem = "its PodGroup requires more than one topology, which muster does not implement"
 	case len(keys) == 1:
-		group.Topology.Required = keys[0].Key
+		group.Topology.Required = topology.Levels(keys[0].Key)
 	}
 }
 

@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 
-	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/topology"
 )
 
 var volcano = schema.GroupVersion{Group: "scheduling.volcano.sh", Version: "v1beta1"}
@@ -33,7 +33,9 @@ type volcanoGroupSpec struct {
 }
 
 type volcanoTopology struct {
-	Mode string `json:"mode"`
+	Mode               string `json:"mode"`
+	HighestTierAllowed *int   `json:"highestTierAllowed"`
+	HighestTierName    string `json:"highestTierName"`
 }
 
 type volcanoSubGroups struct {
@@ -73,21 +75,33 @@ func readVolcanoGroup(object *Object, spec *volcanoGroupSpec, status *volcanoGro
 	}
 
 	readSubGroups(object, spec.SubGroupPolicy)
-	readTopology(object, spec.NetworkTopology, "spec.networkTopology")
+	network := readTopology(object, spec.NetworkTopology, "spec.networkTopology")
+	group.Topology = topology.Constraint{Required: cmp.Or(group.Topology.Required, network.Required), Preferred: cmp.Or(group.Topology.Preferred, network.Preferred)}
 	group.PriorityClass = spec.PriorityClassName
 	if spec.PriorityClassName != "" {
 		object.Ignored = append(object.Ignored, "spec.priorityClassName, unless Coscheduling's groupPriorityClasses lists it")
 	}
 }
 
-func readTopology(object *Object, topology *volcanoTopology, field string) {
-	switch group := object.Group; {
-	case topology == nil:
-	case topology.Mode == "soft" || group.Topology.Required != "":
+// readTopology also prefers the lowest tier under a hard limit, as Volcano does. A hard mode with no tier limits nothing.
+// muster's own required topology on the group takes the place of all that.
+func readTopology(object *Object, network *volcanoTopology, field string) topology.Constraint {
+	if network == nil {
+		return topology.Constraint{}
+	} else if required := object.Group.Topology.Required; required != "" && !required.OfHyperNodes() {
 		object.Ignored = append(object.Ignored, field)
-	default:
-		group.Problem = fmt.Sprintf("its PodGroup has a hard %s, which muster does not implement; name a node label in the group's annotation %s", field, v1alpha1.RequiredTopologyAnnotation)
+		return topology.Constraint{}
 	}
+	constraint := topology.Constraint{Preferred: topology.AllTiers}
+	switch {
+	case network.Mode == "soft":
+	case network.HighestTierAllowed != nil:
+		constraint.Required = topology.Tier(*network.HighestTierAllowed)
+	case network.HighestTierName != "":
+		constraint.Required = topology.NamedTier(network.HighestTierName)
+	}
+	object.Group.Minimum = max(1, object.Group.Minimum)
+	return constraint
 }
 
 // readSubGroups makes a role of each policy. One that selects a task, as those of Volcano's Jobs do, is that task's role.
@@ -95,20 +109,21 @@ func readSubGroups(object *Object, policies []volcanoSubGroups) {
 	group, minimums, crossesTasks := object.Group, map[string]int{}, false
 	for i, policy := range policies {
 		field, selecting := fmt.Sprintf("spec.subGroupPolicy[%d]", i), cmp.Or(policy.LabelSelector, &metav1.LabelSelector{})
-		readTopology(object, policy.NetworkTopology, field+".networkTopology")
+		network := readTopology(object, policy.NetworkTopology, field+".networkTopology")
 		selector, err := metav1.LabelSelectorAsSelector(selecting)
 		size, count, task := max(1, int(ptr.Deref(policy.SubGroupSize, 1))), max(0, int(policy.MinSubGroups)), selecting.MatchLabels[gang.VolcanoTask]
 		role := cmp.Or(task, policy.Name, field)
+		_, twice := minimums[role]
 		switch {
 		case err != nil:
 			group.Problem = fmt.Sprintf("its PodGroup has a bad %s.labelSelector: %v", field, err)
-		case size*count > gang.MaxMinimum:
-			group.Problem = fmt.Sprintf("its PodGroup's %s needs %d members, but may need at most %d", field, size*count, gang.MaxMinimum)
-		case count == 0:
-		case minimums[role] > 0:
+		case size*max(1, count) > gang.MaxMinimum:
+			group.Problem = fmt.Sprintf("its PodGroup's %s needs %d members, but may need at most %d", field, size*max(1, count), gang.MaxMinimum)
+		case count == 0 && network == (topology.Constraint{}) && (size == 1 || len(policy.MatchLabelKeys) == 0 || twice):
+		case twice:
 			group.Problem = fmt.Sprintf("its PodGroup has two entries of spec.subGroupPolicy for %.100q", role)
 		default:
-			group.SubGroups = append(group.SubGroups, gang.SubGroupPolicy{Role: role, Selector: selector, Keys: policy.MatchLabelKeys, Size: size, Count: count})
+			group.SubGroups = append(group.SubGroups, gang.SubGroupPolicy{Role: role, Selector: selector, Keys: policy.MatchLabelKeys, Size: size, Count: count, Topology: network})
 			minimums[role], crossesTasks = size*count, crossesTasks || task == ""
 		}
 	}

@@ -25,6 +25,7 @@ type Ledger struct {
 	GPUTime         *GPUTime
 	Warnings        *Warnings
 	TimeLimits      *TimeLimits
+	Network         *Network
 	// MembershipOf finds a pod's gang. Replace it only before the first pod is added.
 	MembershipOf func(*v1.Pod) gang.Membership
 
@@ -82,7 +83,7 @@ func New() *Ledger {
 		unsettled:    sets.New[*Pod](),
 		changes:      newChanges(),
 	}
-	l.Devices = newDevices(l)
+	l.Devices, l.Network = newDevices(l), &Network{ledger: l}
 	l.History = newHistory(l)
 	l.GPUTime, l.Warnings, l.TimeLimits = newGPUTime(l), newWarnings(l), newTimeLimits(l)
 	l.PriorityClasses = &PriorityClasses{ledger: l, allowed: sets.New[string](), classes: map[string]priorityClass{}}

@@ -13,9 +13,16 @@ import (
 )
 
 // Startable returns those of the waiting members that the next plan may place, the highest priority first.
+// In a gang with a topology they are otherwise in rank order.
 func (w *Workload) Startable(waiting []*Pod) []*Pod {
 	if w.Tally.Expecting {
 		waiting = slices.DeleteFunc(slices.Clone(waiting), func(pod *Pod) bool { return pod.NewRun })
+	}
+	if w.Tally.HasTopology {
+		if ready := slices.DeleteFunc(slices.Clone(waiting), func(pod *Pod) bool { return pod.Segment() != nil && pod.Segment().Unready }); len(ready) > 0 {
+			slices.SortFunc(ready, func(a, b *Pod) int { return a.Rank.Compare(&b.Rank) })
+			waiting = ready
+		}
 	}
 	if w.Tally.LowestPriority < w.Tally.HighestPriority {
 		waiting = slices.SortedStableFunc(slices.Values(waiting), func(a, b *Pod) int { return cmp.Compare(b.Priority(), a.Priority()) })
@@ -59,7 +66,7 @@ func (w *Workload) FirstIn(queue *quota.Queue, waiting []*Pod) (first int) {
 // LeastAsk is the least that one start of these members is charged, in each resource. charges matches them.
 func (w *Workload) LeastAsk(startable []*Pod, charges []amount.Amounts) amount.Amounts {
 	if !w.Tally.Selective() {
-		return amount.LeastOf(charges, max(1, w.Tally.Need()))
+		return amount.LeastOf(charges, max(1, w.Tally.Step()))
 	}
 	paths := make([][]*gang.PodSet, len(startable))
 	for i, pod := range startable {

@@ -28,6 +28,7 @@ func (l *Ledger) SetNode(node *v1.Node) {
 	entry := l.nodes.entry(node.Name)
 	if !entry.exists || !maps.Equal(entry.labels, node.Labels) {
 		l.noteNode(entry)
+		l.Network.noteLabels(node.Name)
 	}
 	if allocatable := amount.FromList(node.Status.Allocatable); !entry.exists || !maps.Equal(entry.allocatable, allocatable) {
 		entry.allocatable = allocatable
@@ -69,6 +70,7 @@ func (l *Ledger) DeleteNode(name string) {
 	l.Quotas.AddCapacity(entry.capacity, -1)
 	entry.exists, entry.allocatable, entry.capacity = false, nil, nil
 	l.noteNode(entry)
+	l.Network.noteLabels(name)
 	l.nodes.prune(name)
 }
 

@@ -91,7 +91,7 @@ func (h *History) Replacements(w *Workload, waiting []*Pod, queue string) (repla
 	}
 	if w.Tally.Placed > 0 && w.Tally.Need() > 0 {
 		return waiting
-	} else if len(replacements) < w.Tally.Need() {
+	} else if len(replacements) < w.Tally.Step() {
 		return nil
 	}
 	return replacements

@@ -235,6 +235,7 @@ func (l *Ledger) forget(pod *Pod) {
 // Assume charges a waiting pod as it was admitted, as if it were bound to the node now.
 func (l *Ledger) Assume(pod *Pod, node string, admission Admission, now time.Time) {
 	pod.timing.assumed = now
+	pod.KeepPosition()
 	pod.named, pod.user, pod.recorded = admission.Queue, admission.User, admission.Queue != ""
 	l.move(pod, node)
 	l.restage(pod)

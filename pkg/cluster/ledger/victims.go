@@ -15,6 +15,8 @@ type VictimGangs struct {
 
 	gangs map[*Workload]int
 	roles map[*gang.PodSet]int
+	// segments numbers, from 1, those above a minimum.
+	segments map[*gang.PodSet]int
 	// outside counts, for each gang, the running members that are not in the problem.
 	outside map[*Workload]int
 }
@@ -33,6 +35,7 @@ func (v *VictimGangs) Add(index int, pod *Pod) {
 	for _, set := range pod.Path {
 		entry.Roles = append(entry.Roles, v.roles[set])
 	}
+	entry.Segment = v.segments[pod.Segment()]
 	v.outside[w]--
 	v.Problem.Gangs[entry.Gang].Protected = v.outside[w] > 0 || v.Unbreakable(w)
 }
@@ -46,6 +49,7 @@ func (v *VictimGangs) Unbreakable(w *Workload) bool {
 func (v *VictimGangs) addGang(w *Workload) {
 	if v.gangs == nil {
 		v.gangs, v.roles, v.outside = map[*Workload]int{}, map[*gang.PodSet]int{}, map[*Workload]int{}
+		v.segments = map[*gang.PodSet]int{}
 	}
 	lost, lostIn := 0, map[*gang.PodSet]int{}
 	for pod := range w.Pods {
@@ -66,5 +70,9 @@ func (v *VictimGangs) addGang(w *Workload) {
 	for set := range w.Tally.Below() {
 		v.roles[set] = len(v.Problem.Roles)
 		v.Problem.Roles = append(v.Problem.Roles, max(0, set.Surplus()-lostIn[set]))
+		if set.Optional() {
+			v.Problem.Segments = append(v.Problem.Segments, set.Placed-lostIn[set])
+			v.segments[set] = len(v.Problem.Segments)
+		}
 	}
 }

@@ -45,8 +45,8 @@ func (p *plugin) Admit(w *hooks.QueuedWorkload) *diagnosis.Diagnosis {
 	}
 	d.Cause = diagnosis.MembersMissing
 	d.Gang.Minimum, d.Gang.Present, d.Gang.Gated = tally.Minimum, tally.Present(), tally.Gated
-	if role := tally.ShortChild(); role != nil && !role.Leads() {
-		d.Gang.ShortRole, d.Gang.RoleLacks = role.Name, role.Need()-role.Waiting
+	if set, lacks := tally.Lacking(); set != nil && !set.Leads() {
+		d.Gang.ShortRole, d.Gang.ShortIsSegment, d.Gang.RoleLacks = set.Name, set.SegmentSize > 0, lacks
 	}
 	return d
 }

@@ -67,9 +67,10 @@ type Gang struct {
 	Minimum int `json:"minimum,omitempty"`
 	Present int `json:"present,omitempty"`
 	Gated   int `json:"gated,omitempty"`
-	// ShortRole lacks RoleLacks members.
-	ShortRole string `json:"shortRole,omitempty"`
-	RoleLacks int    `json:"roleLacks,omitempty"`
+	// ShortRole, which may be a segment, lacks RoleLacks members.
+	ShortRole      string `json:"shortRole,omitempty"`
+	ShortIsSegment bool   `json:"shortIsSegment,omitempty"`
+	RoleLacks      int    `json:"roleLacks,omitempty"`
 	// ResourceQuota describes one that has no room for the missing members.
 	ResourceQuota string `json:"resourceQuota,omitempty"`
 	// Fit of the Need members that must start together found a node. Need is 0 once the gang has its minimum.
@@ -102,8 +103,10 @@ type Nodes struct {
 	// Refusal is a plugin's for all nodes at once. Otherwise Reasons counts the nodes by why they refused.
 	Refusal string         `json:"refusal,omitempty"`
 	Reasons map[string]int `json:"reasons,omitempty"`
-	// Topology is the label that the gang must stay inside one value of. The counts are for the closest value.
+	// Topology lists the labels that the gang must stay inside one value of. The counts are for the closest domain.
 	Topology string `json:"topology,omitempty"`
+	// Misfit is nil unless some members found no domain.
+	Misfit *Misfit `json:"misfit,omitempty"`
 	// Full, Held and Hot mean that some node refused for its requests, for room held for other work, or for its load.
 	Full bool `json:"full,omitempty"`
 	Held bool `json:"held,omitempty"`

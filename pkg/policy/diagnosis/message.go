@@ -46,7 +46,7 @@ func (d *Diagnosis) subject() string {
 func (g *Gang) missingText() string {
 	text := fmt.Sprintf("gang %s has %d of the %d members that it needs", g.Name, g.Present, g.Minimum)
 	if g.RoleLacks > 0 {
-		text += fmt.Sprintf(", and its role %q lacks %d", g.ShortRole, g.RoleLacks)
+		text += fmt.Sprintf(", and its %s lacks %d", SetName(g.ShortRole, g.ShortIsSegment), g.RoleLacks)
 	}
 	if g.Gated > 0 {
 		text += fmt.Sprintf(", and %d more that are gated", g.Gated)
@@ -78,6 +78,10 @@ func (d *Diagnosis) noRoomText() string {
 	note(d.Preemption == TimedOut, "preemption: the search for victims ran out of time, and is tried again.")
 	note(len(d.Shortfalls) > 0, "On those that are closed, "+d.quotaText()+".")
 	note(nodes.Topology != "", "The gang must stay inside one value of "+nodes.Topology+", and the counts are for the closest; autoscalers cannot see this topology.")
+	if misfit := nodes.Misfit; misfit != nil {
+		note(true, "Topology: "+misfit.String()+".")
+		note(nodes.Topology == "", "The counts are for the closest domain; autoscalers cannot see this topology.")
+	}
 	note(nodes.Held, "Room is held for other waiting work, which autoscalers cannot see.")
 	note(nodes.OnlyLoad, "Only the nodes' real load is in the way, and autoscalers see that only through the overload taint.")
 	note(d.Preemption == BackingOff, "Its last preemption failed or lost its room to another scheduler, so the next waits.")

@@ -53,6 +53,9 @@ func (d *Diagnosis) Identity() string {
 	}
 	if nodes := steady.Nodes; nodes != nil {
 		nodes.Total, nodes.Hopeless = min(1, nodes.Total), 0
+		if misfit := nodes.Misfit; misfit != nil {
+			nodes.Misfit = &Misfit{IsSegment: misfit.IsSegment, Unknown: misfit.Unknown, Warning: misfit.Warning}
+		}
 		for reason := range nodes.Reasons {
 			nodes.Reasons[reason] = 0
 		}

@@ -28,7 +28,7 @@ type Job struct {
 	// Quotas bind every member. QuotasOn, if not nil, has by node those that bind a member there as well.
 	Quotas   []*Timeline
 	QuotasOn [][]*Timeline
-	// DomainOf, if not nil, numbers each node's domain from 1, or is 0 for a node in none. The job stays inside one.
+	// DomainOf, if not nil, numbers each node's domain, or is negative for a node in none. The job stays inside one.
 	DomainOf []int
 
 	// Start is the answer.
@@ -42,6 +42,23 @@ type Shape struct {
 	Takes, Charge Vector
 	// Nodes are those that would take one when empty, the preferred first.
 	Nodes []int
+	// DomainOf, if not nil, is like a job's. Each Together members then stay inside one domain.
+	DomainOf []int
+	Together int
+}
+
+// byDomain returns the nodes that each lot of members must be among, and the size of a lot.
+func (s *Shape) byDomain() (domains [][]int, together int) {
+	if s.DomainOf == nil {
+		return [][]int{s.Nodes}, s.Count
+	}
+	for _, node := range s.Nodes {
+		if domain := s.DomainOf[node]; domain >= 0 {
+			domains = append(domains, make([][]int, max(0, domain+1-len(domains)))...)
+			domains[domain] = append(domains[domain], node)
+		}
+	}
+	return domains, s.Together
 }
 
 // booking is room that one member has taken on a timeline.
@@ -85,10 +102,10 @@ func (p *Problem) Solve(effort int) {
 func (s *solver) byDomain(job *Job) (domains [][]Shape) {
 	if s.effort < 0 {
 		return nil
-	} else if job.DomainOf == nil {
+	} else if len(job.DomainOf) == 0 {
 		return [][]Shape{job.Shapes}
 	}
-	for range slices.Max(job.DomainOf) {
+	for range slices.Max(job.DomainOf) + 1 {
 		shapes := slices.Clone(job.Shapes)
 		for i := range shapes {
 			shapes[i].Nodes = nil
@@ -98,8 +115,8 @@ func (s *solver) byDomain(job *Job) (domains [][]Shape) {
 	for i, shape := range job.Shapes {
 		s.effort -= len(shape.Nodes)
 		for _, node := range shape.Nodes {
-			if domain := job.DomainOf[node]; domain > 0 {
-				domains[domain-1][i].Nodes = append(domains[domain-1][i].Nodes, node)
+			if domain := job.DomainOf[node]; domain >= 0 {
+				domains[domain][i].Nodes = append(domains[domain][i].Nodes, node)
 			}
 		}
 	}
@@ -142,6 +159,8 @@ func (s *solver) earliest(job *Job, shapes []Shape, at int64) int64 {
 func (s *solver) enoughSlots(job *Job, shape Shape, from int64) int64 {
 	if from >= Never {
 		return Never
+	} else if shape.DomainOf != nil {
+		return s.enoughDomains(job, shape, from)
 	}
 	var later []int64
 	missing := shape.Count
@@ -167,6 +186,34 @@ func (s *solver) enoughSlots(job *Job, shape Shape, from int64) int64 {
 	return later[missing-1]
 }
 
+// enoughDomains is enoughSlots for members that go in lots.
+func (s *solver) enoughDomains(job *Job, shape Shape, from int64) int64 {
+	var lots []int64
+	domains, together := shape.byDomain()
+	for _, nodes := range domains {
+		var slots []int64
+		for _, node := range nodes {
+			for members := 1; members <= shape.Count; members++ {
+				s.effort--
+				at := s.Nodes[node].earliest(shape.Takes, int64(members), from, job.Duration)
+				if at >= Never {
+					break
+				}
+				slots = append(slots, at)
+			}
+		}
+		slices.Sort(slots)
+		for last := together - 1; last < len(slots); last += together {
+			lots = append(lots, slots[last])
+		}
+	}
+	if len(lots) < shape.Count/together {
+		return Never
+	}
+	slices.Sort(lots)
+	return lots[shape.Count/together-1]
+}
+
 func (s *solver) nextChange(job *Job, shapes []Shape, at int64) int64 {
 	next := int64(Never)
 	for _, shape := range shapes {
@@ -182,28 +229,44 @@ func (s *solver) nextChange(job *Job, shapes []Shape, at int64) int64 {
 
 // book takes the room of all members from a time on. If some have none, it takes nothing and returns nil.
 func (s *solver) book(job *Job, shapes []Shape, at int64) (booked []booking) {
-	lacks := func(b booking) bool { return b.timeline.earliest(b.room, 1, at, job.Duration) > at }
 	for _, shape := range shapes {
 		missing := shape.Count
-		for nodes := shape.Nodes; missing > 0 && len(nodes) > 0; s.effort-- {
-			if lacks(booking{s.Nodes[nodes[0]], shape.Takes}) {
-				nodes = nodes[1:]
-				continue
+		for domains, together := shape.byDomain(); missing > 0 && len(domains) > 0; {
+			if lot := s.bookLot(job, shape, domains[0], together, at); lot != nil {
+				booked, missing = append(booked, lot...), missing-together
+			} else {
+				domains = domains[1:]
 			}
-			member := s.bookingsOn(job, shape, nodes[0])
-			if slices.ContainsFunc(member, lacks) {
-				nodes = nodes[1:]
-				continue
-			}
-			for _, b := range member {
-				b.timeline.take(b.room, 1, at, at+job.Duration)
-			}
-			booked, missing = append(booked, member...), missing-1
 		}
 		if missing > 0 {
 			unbook(booked, at, job.Duration)
 			return nil
 		}
+	}
+	return booked
+}
+
+// bookLot is book for some members of a shape, on some nodes.
+func (s *solver) bookLot(job *Job, shape Shape, nodes []int, missing int, at int64) (booked []booking) {
+	lacks := func(b booking) bool { return b.timeline.earliest(b.room, 1, at, job.Duration) > at }
+	for ; missing > 0 && len(nodes) > 0; s.effort-- {
+		if lacks(booking{s.Nodes[nodes[0]], shape.Takes}) {
+			nodes = nodes[1:]
+			continue
+		}
+		member := s.bookingsOn(job, shape, nodes[0])
+		if slices.ContainsFunc(member, lacks) {
+			nodes = nodes[1:]
+			continue
+		}
+		for _, b := range member {
+			b.timeline.take(b.room, 1, at, at+job.Duration)
+		}
+		booked, missing = append(booked, member...), missing-1
+	}
+	if missing > 0 {
+		unbook(booked, at, job.Duration)
+		return nil
 	}
 	return booked
 }

@@ -34,7 +34,7 @@ func (c *counter) addSuccesses() (collected setCounts) {
 		if pod := member.Object; member.Stage == Finished && pod.Status.Phase == v1.PodSucceeded {
 			seen[ownerOf(pod)]++
 			if member.succeeded(c.group) && current.counts(ownerOf(pod), EndedAt(pod)) {
-				c.add(c.pathOf(&member.Membership), Finished, 1)
+				c.add(c.pathOf(member), Finished, 1)
 			}
 		}
 	}
@@ -44,7 +44,7 @@ func (c *counter) addSuccesses() (collected setCounts) {
 			if current.counts(uid, job.Ended) && (job.Ended.IsZero() || c.group == nil || !job.Ended.Before(c.group.Created)) {
 				// The Job may be heard from before its pod, which then still seems to run.
 				gone := job.Succeeded - seen[uid] - max(0, placed[uid]-job.Active)
-				c.add(c.paths[subGroupKey{role: job.Role}], Finished, max(0, gone))
+				c.add(c.paths[job.Role], Finished, max(0, gone))
 			}
 			continue
 		}
@@ -56,8 +56,8 @@ func (c *counter) addSuccesses() (collected setCounts) {
 		if !current.counts(uid, own.lastEnd) || uid == "" && sum >= c.Size() {
 			continue
 		}
-		for key, members := range own.collected {
-			collected.add(c.pathOf(&Membership{Role: key.role, SubGroup: key.subGroup}), members)
+		for role, members := range own.collected {
+			collected.add(c.paths[role], members)
 		}
 	}
 	return collected
@@ -67,13 +67,13 @@ func (c *counter) addSuccesses() (collected setCounts) {
 // while it runs, and otherwise by those that succeeded and were collected.
 func (c *counter) excuseAbsent(collected setCounts) {
 	unlimited := c.Placed > 0 || c.parts == 1<<Forerunner
-	if !unlimited && collected[nil] == 0 {
+	if !unlimited && len(collected) == 0 {
 		return
 	}
 	coming, waiting := setCounts{}, setCounts{}
 	for member := range c.members {
 		switch {
-		case member.Stage > Waiting:
+		case member.Stage > Waiting, member.Segment() != nil && member.Segment().Optional():
 		case c.Placed > 0 && c.startsNewRun(member.Object):
 			member.NewRun = true
 		default:

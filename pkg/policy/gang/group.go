@@ -1,19 +1,17 @@
 package gang
 
 import (
-	"cmp"
-	"fmt"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 	sigs "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/timelimit"
+	"muster.dev/muster/pkg/policy/topology"
 )
 
 // Group is an object that describes a gang, in whichever dialect.
@@ -35,7 +33,8 @@ type Group struct {
 	TimeLimit     timelimit.Limit
 	// Queue is named by muster's label, and VolcanoQueue by Volcano's field. See QueueOf.
 	Queue, VolcanoQueue string
-	Topology            Topology
+	Topology            topology.Constraint
+	Segmentation        Segmentation
 	// PermitTimeout, if not 0, replaces the profile's.
 	PermitTimeout time.Duration
 	// Indivisible gangs lose no member singly, not even above their minimum.
@@ -46,16 +45,19 @@ type Group struct {
 
 // NewGroup reads what every kind of group object may say in its metadata.
 func NewGroup(source Source, object *metav1.ObjectMeta) *Group {
-	return &Group{
-		Key:      Key{Source: source, Namespace: object.Namespace, Name: object.Name},
-		UID:      object.UID,
-		Created:  object.CreationTimestamp.Time,
-		Queue:    object.Labels[v1alpha1.QueueLabel],
-		Topology: topologyOf(object),
+	group := &Group{
+		Key:     Key{Source: source, Namespace: object.Namespace, Name: object.Name},
+		UID:     object.UID,
+		Created: object.CreationTimestamp.Time,
+		Queue:   object.Labels[v1alpha1.QueueLabel],
 
 		RestartAfter: restartAfterOf(object),
 		TimeLimit:    timelimit.Of(object),
 	}
+	var a annotations
+	group.Topology, group.Segmentation = a.ofGang(object), a.segments(object)
+	group.Problem = a.problem
+	return group
 }
 
 // FromPodGroup reads a scheduling.x-k8s.io PodGroup.
@@ -64,35 +66,4 @@ func FromPodGroup(object *sigs.PodGroup) *Group {
 	group.Minimum, group.MinResources = max(0, int(object.Spec.MinMember)), amount.FromQuotaKeys(object.Spec.MinResources)
 	group.PermitTimeout = time.Duration(max(0, ptr.Deref(object.Spec.ScheduleTimeoutSeconds, 0))) * time.Second
 	return group
-}
-
-// Topology names node labels whose values a gang stays inside one of, or few of.
-type Topology struct {
-	Required, Preferred string
-}
-
-// topologyOf reads the annotations. A label of the same name serves too.
-func topologyOf(object *metav1.ObjectMeta) Topology {
-	read := func(key string) string { return cmp.Or(object.Annotations[key], object.Labels[key]) }
-	return Topology{Required: read(v1alpha1.RequiredTopologyAnnotation), Preferred: read(v1alpha1.PreferredTopologyAnnotation)}
-}
-
-// merge adds what other says, and returns a problem if the two cannot both hold.
-func (t *Topology) merge(other Topology) string {
-	if t.Required != "" && other.Required != "" && t.Required != other.Required {
-		return fmt.Sprintf("%s is both %s and %s", v1alpha1.RequiredTopologyAnnotation,
-			quote(min(t.Required, other.Required)), quote(max(t.Required, other.Required)))
-	}
-	t.Required, t.Preferred = cmp.Or(t.Required, other.Required), cmp.Or(t.Preferred, other.Preferred)
-	return ""
-}
-
-func (t Topology) problem() string {
-	check := func(annotation, key string) string {
-		if key == "" || len(validation.IsQualifiedName(key)) == 0 {
-			return ""
-		}
-		return fmt.Sprintf("%s is %s, but must be the key of a node label", annotation, quote(key))
-	}
-	return cmp.Or(check(v1alpha1.RequiredTopologyAnnotation, t.Required), check(v1alpha1.PreferredTopologyAnnotation, t.Preferred))
 }

@@ -7,6 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"muster.dev/muster/pkg/policy/topology"
 )
 
 // Stage is where a pod stands in its life.
@@ -41,6 +43,13 @@ type Member struct {
 	Path []*PodSet
 	// NewRun marks a waiting pod that may belong to the gang's next run, and is not placed with the others. Count sets it.
 	NewRun bool
+	// Rank is its place in a gang that has a topology and waiting members. Position counts from 1 among
+	// those that it forms segments with, or is 0. Count sets both.
+	Rank     topology.Rank
+	Position int
+
+	keptPosition int
+	segment      *segment
 }
 
 // Priority is what the member is ordered by, preempts with, and is protected by.

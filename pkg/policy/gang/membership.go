@@ -9,13 +9,13 @@ import (
 	"strconv"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	sigs "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"muster.dev/muster/apis/v1alpha1"
+	"muster.dev/muster/pkg/policy/topology"
 )
 
 // Source is the way that pods join a gang.
@@ -91,6 +91,12 @@ type Membership struct {
 	// SubGroup is the pod's within its role. Only a group object gives it one.
 	SubGroup string
 	Part     Part
+	// Topology is what it asks for its gang, and RoleTopology for its role.
+	Topology, RoleTopology topology.Constraint
+	Segmentation           Segmentation
+	// Rank has no Name and no Role. Position is what a Binding has recorded, or 0.
+	Rank     topology.Rank
+	Position int
 	// RestartAfter is the pod's own word on that.
 	RestartAfter RestartAfter
 	// Unpreemptable pods are evicted only for system-critical ones.
@@ -103,6 +109,7 @@ func Of(pod *v1.Pod) Membership {
 	membership.readRole(pod)
 	if membership.Key.Source != Lone {
 		membership.Part, membership.RestartAfter = partOf(pod, membership.Key.Source), restartAfterOf(&pod.ObjectMeta)
+		membership.readTopology(pod)
 	}
 	return membership
 }
@@ -134,10 +141,10 @@ func gangOf(pod *v1.Pod) Membership {
 // A revision with another queue or topology could not join that gang, so it has its own.
 func byOwner(pod *v1.Pod, owner *metav1.OwnerReference) Key {
 	key := Key{Source: ByOwner, Namespace: pod.Namespace, Name: owner.Name, Instance: string(owner.UID)}
-	if deployment, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); ok && owner.Kind == replicaSet {
+	if deployment, ok := strings.CutSuffix(owner.Name, "-"+pod.Labels[podTemplateHash]); ok && owner.Kind == replicaSet {
 		queue, _ := QueueOf(pod, nil)
-		topology := topologyOf(&pod.ObjectMeta)
-		key.Name, key.Instance = deployment, fmt.Sprintf("Deployment %q %q %q", queue, topology.Required, topology.Preferred)
+		own := new(annotations).ofGang(&pod.ObjectMeta)
+		key.Name, key.Instance = deployment, fmt.Sprintf("Deployment %q %q %q", queue, own.Required, own.Preferred)
 	}
 	return key
 }

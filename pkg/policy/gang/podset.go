@@ -8,18 +8,25 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/topology"
 )
 
 // PodSet is a part of a workload with a minimum and a topology of its own. The
-// root is the whole gang. Below it are roles, their sub-groups, and in any of
+// root is the whole gang. Below it are roles, in either segments, and in any of
 // those the lead members. A member counts in its own set and in every set above that.
 type PodSet struct {
 	// Name is empty for the root, and unique in the gang.
 	Name     string
 	Minimum  int
-	Topology Topology
+	Topology topology.Constraint
+	// SegmentSize is 0 unless the set is a segment. One that is in the minimum has that as its own Minimum.
+	SegmentSize int
+	// Unready marks an Optional segment that lacks members to start with.
+	Unready bool
 	// Gated, Waiting, Placed and Succeeded count the members.
 	Gated, Waiting, Placed, Succeeded int
+	// InOptional of the waiting members are in Optional segments.
+	InOptional int
 	// Absent is the part of the minimum that does not exist, and that the others may go on without.
 	Absent int
 	// Children have no member in common. A member may be in none of them.
@@ -44,7 +51,15 @@ func (s *PodSet) sumBelow(value func(*PodSet) int) (sum int) {
 }
 
 // Selective reports whether it matters which of the waiting members meet the need.
-func (s *PodSet) Selective() bool { return s.sumBelow((*PodSet).Need) > 0 }
+func (s *PodSet) Selective() bool {
+	return s.sumBelow((*PodSet).Need) > 0 || s.InOptional > 0 && s.Need() > 0
+}
+
+// Optional is true for a segment above the minimum. Its members fill no other set's need.
+func (s *PodSet) Optional() bool { return s.SegmentSize > 0 && s.Minimum == 0 }
+
+// Short reports whether too few members wait to meet the need.
+func (s *PodSet) Short() bool { return s.Waiting-s.InOptional < s.Need() }
 
 // Present counts the members that are, or can be, part of the minimum.
 func (s *PodSet) Present() int { return s.Waiting + s.Placed + s.Succeeded }
@@ -64,7 +79,7 @@ func (s *PodSet) walk(yield func(*PodSet) bool) bool {
 // ShortChild returns the widest set below this one that has too few waiting members, or nil.
 func (s *PodSet) ShortChild() *PodSet {
 	for set := range s.Below() {
-		if set.Waiting < set.Need() {
+		if set.Short() {
 			return set
 		}
 	}
@@ -96,12 +111,18 @@ func (s *PodSet) countOf(stage Stage) *int {
 // to one set, and any member of that set can fill it. Those of the root are under nil.
 type Openings map[*PodSet]int
 
+// closed is the entry of a set whose members may fill no opening.
+const closed = -1
+
 // Openings returns Need places in all.
 func (s *PodSet) Openings() Openings {
 	own := func(set *PodSet) int { return set.Need() - set.sumBelow((*PodSet).Need) }
 	openings := Openings{nil: own(s)}
 	for set := range s.Below() {
 		openings[set] = own(set)
+		if set.Optional() {
+			openings[set] = closed
+		}
 	}
 	return openings
 }
@@ -109,7 +130,9 @@ func (s *PodSet) Openings() Openings {
 // Fill gives a member with this path the opening that the fewest others could fill. It is false if none is left for it.
 func (o Openings) Fill(path []*PodSet) bool {
 	for _, set := range slices.Backward(path) {
-		if o[set] > 0 {
+		if o[set] == closed {
+			return false
+		} else if o[set] > 0 {
 			o[set]--
 			return true
 		}

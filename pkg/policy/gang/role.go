@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"muster.dev/muster/apis/v1alpha1"
+	"muster.dev/muster/pkg/policy/topology"
 )
 
 // Part is what a known operator has made a pod to be.
@@ -74,6 +75,8 @@ type SubGroupPolicy struct {
 	Selector    labels.Selector
 	Keys        []string
 	Size, Count int
+	// Topology holds for each sub-group.
+	Topology topology.Constraint
 }
 
 // Assign gives a member the role of the first policy that selects it, unless muster's label gives it one. g may be nil.
@@ -83,7 +86,11 @@ func (g *Group) Assign(pod *v1.Pod, membership *Membership) {
 	}
 	for _, policy := range g.SubGroups {
 		if subGroup, ok := policy.subGroupOf(pod); ok {
-			membership.Role, membership.SubGroup = policy.Role, subGroup
+			membership.Role = policy.Role
+			// Without keys, only ranks could tell which pods a topology is for.
+			if policy.Topology != (topology.Constraint{}) || policy.Size > 1 && subGroup != "" {
+				membership.SubGroup, membership.Segmentation = subGroup, Segmentation{Size: policy.Size, Topology: policy.Topology, Role: policy.Role}
+			}
 			return
 		}
 	}

@@ -24,8 +24,8 @@ type owner struct {
 	firstBind time.Time
 	// earlier means that the gang has started whole without it since.
 	earlier bool
-	// collected counts the pods that succeeded and were deleted, of which the last ended at lastEnd.
-	collected map[subGroupKey]int
+	// collected counts, by role, the pods that succeeded and were deleted, of which the last ended at lastEnd.
+	collected map[string]int
 	lastEnd   time.Time
 	job       *Job
 	// idle counts the sweeps that found nothing left of it.
@@ -61,9 +61,9 @@ func (r *Run) Collect(member *Member, group *Group) {
 	}
 	own := r.owner(ownerOf(member.Object))
 	if own.collected == nil {
-		own.collected = map[subGroupKey]int{}
+		own.collected = map[string]int{}
 	}
-	own.collected[subGroupKey{member.Membership.Role, member.Membership.SubGroup}]++
+	own.collected[member.Membership.Role]++
 	if ended := EndedAt(member.Object); ended.After(own.lastEnd) {
 		own.lastEnd = ended
 	}

@@ -1,7 +1,6 @@
 package gang
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -13,14 +12,14 @@ import (
 // leadsName ends the name of a set of leads. No label's value has a space.
 const leadsName = "lead members"
 
-// subGroupKey names a role if its subGroup is empty.
-type subGroupKey struct{ role, subGroup string }
-
 // formSets builds the tree below the root, and counts the live members in it.
 func (c *counter) formSets() {
 	c.formRoles()
 	leads := c.leads()
-	if c.paths == nil && leads == nil {
+	if c.segmented {
+		c.formSegments(leads)
+	}
+	if c.Children == nil && leads == nil {
 		return
 	}
 	leadPaths := map[*PodSet][]*PodSet{}
@@ -28,7 +27,7 @@ func (c *counter) formSets() {
 		if !member.live() {
 			continue
 		}
-		member.Path = c.pathOf(&member.Membership)
+		member.Path = c.pathOf(member)
 		if leads.Has(member) {
 			parent := &c.PodSet
 			if len(member.Path) > 0 {
@@ -56,59 +55,34 @@ func addSet(parent *PodSet, path []*PodSet, name string, minimum int) []*PodSet 
 	return append(slices.Clip(path), child)
 }
 
-func (c *counter) pathOf(membership *Membership) []*PodSet {
-	if path := c.paths[subGroupKey{membership.Role, membership.SubGroup}]; path != nil {
-		return path
+func (c *counter) pathOf(member *Member) []*PodSet {
+	if member.segment != nil {
+		return member.segment.path
 	}
-	return c.paths[subGroupKey{role: membership.Role}]
+	return c.paths[member.Membership.Role]
 }
 
-// formRoles makes a set of each role that has a minimum. The members' word holds over the group's.
+// formRoles makes a set of each role that has a minimum or a topology. The members' word holds over the group's.
 func (c *counter) formRoles() {
-	if c.roleMinimums == nil && (c.group == nil || c.group.RoleMinimums == nil) {
+	if c.roleMinimums == nil && c.roleTopologies == nil && (c.group == nil || c.group.RoleMinimums == nil) {
 		return
 	}
-	minimums, policies := map[string]int{}, []SubGroupPolicy(nil)
+	minimums := map[string]int{}
+	for role := range c.roleTopologies {
+		minimums[role] = 0
+	}
 	if c.group != nil {
 		maps.Copy(minimums, c.group.RoleMinimums)
-		policies = c.group.SubGroups
 	}
 	maps.Copy(minimums, c.roleMinimums)
-	c.paths = map[subGroupKey][]*PodSet{}
+	c.paths = map[string][]*PodSet{}
 	for _, role := range slices.Sorted(maps.Keys(minimums)) {
-		c.paths[subGroupKey{role: role}] = addSet(&c.PodSet, nil, role, minimums[role])
-	}
-	for _, policy := range policies {
-		if policy.Size > 1 && policy.Count > 0 {
-			c.formSubGroups(policy)
-		}
+		c.paths[role] = addSet(&c.PodSet, nil, role, minimums[role])
+		c.paths[role][0].Topology = c.roleTopologies[role]
 	}
 	// Only its pods tell of a role, so the rest of the minimum may be one that has none yet.
 	if c.Placed == 0 && c.roleMinimums != nil && c.sumBelow((*PodSet).Size) < c.Minimum {
 		c.Expecting = true
-	}
-}
-
-// formSubGroups makes sets of the sub-groups that are the role's minimum: those that are nearest to running whole.
-func (c *counter) formSubGroups(policy SubGroupPolicy) {
-	type progress struct{ started, present int }
-	found := map[string]progress{}
-	for member := range c.members {
-		if own := member.Membership; own.Role == policy.Role && own.SubGroup != "" && (member.live() || member.succeeded(c.group)) {
-			sum := found[own.SubGroup]
-			sum.present = min(policy.Size, sum.present+1)
-			if member.Stage >= Placed {
-				sum.started = min(policy.Size, sum.started+1)
-			}
-			found[own.SubGroup] = sum
-		}
-	}
-	names := slices.SortedFunc(maps.Keys(found), func(a, b string) int {
-		return cmp.Or(found[b].started-found[a].started, found[b].present-found[a].present, len(a)-len(b), cmp.Compare(a, b))
-	})
-	role := c.paths[subGroupKey{role: policy.Role}]
-	for _, name := range names[:min(len(names), policy.Count)] {
-		c.paths[subGroupKey{policy.Role, name}] = addSet(role[0], role, name, policy.Size)
 	}
 }
 

@@ -31,9 +31,7 @@ func (o *offer) before(other *offer) bool {
 type auction struct {
 	*state
 	shape, remaining, round int
-	// bidders is by node, and nil for one that the shape may not use.
-	bidders []*bidder
-	offers  minheap.Heap[*offer]
+	offers                  minheap.Heap[*offer]
 	// parked has the nodes of each full domain. Only when that gains room can their offers get cheaper.
 	parked map[domain]parking
 }
@@ -54,11 +52,15 @@ type bidder struct {
 	parked  bool
 }
 
-// placeShape reports whether every member of the shape has found a place.
-func (s *state) placeShape(shape int) bool {
-	nodes := s.Shapes[shape].Nodes
-	a := &auction{state: s, shape: shape, bidders: make([]*bidder, len(s.Nodes)), parked: map[domain]parking{}}
-	a.remaining, a.offers.Less = s.fillAll(shape, s.Shapes[shape].Count, true), (*offer).before
+// placeShape reports whether count members of the shape have found a place on the nodes.
+func (s *state) placeShape(shape int, nodes []int, count int) bool {
+	a := &auction{state: s, shape: shape, parked: map[domain]parking{}}
+	a.remaining, a.offers.Less = s.fillAll(shape, nodes, count, true), (*offer).before
+	defer func() {
+		for _, node := range nodes {
+			s.bidders[node] = nil
+		}
+	}()
 	bidders := make([]bidder, len(nodes))
 	for rank, node := range nodes {
 		bidders[rank].rank, a.bidders[node] = rank, &bidders[rank]

@@ -126,7 +126,7 @@ func (s *state) estimate(index int) Cost {
 	if pod.Held {
 		return Cost{Priority: NoPriority, Holds: 1}
 	}
-	count := int64(1)
+	count := int64(s.sizeWith(index))
 	if s.breaksGang(index) {
 		count = int64(max(1, len(s.podsOf[pod.Gang])-s.gangLoss[pod.Gang]))
 	}

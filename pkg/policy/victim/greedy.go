@@ -33,10 +33,8 @@ func (s *state) placeAll(onCredit bool) bool {
 func (s *state) placeShapes() bool {
 	for {
 		mark := len(s.evicted)
-		for shape := range s.Shapes {
-			if !s.placeShape(shape) {
-				return false
-			}
+		if !s.placeMembers(byEviction) {
+			return false
 		}
 		if !slices.ContainsFunc(s.evicted[mark:], s.lowersFloor) {
 			return true

@@ -12,6 +12,8 @@ type Vector []int64
 // pods, gangs, roles, budgets and spreads refer to each other by index.
 type Problem struct {
 	Shapes []Shape
+	// Layout, if not nil, has all the members, and says which must be near each other.
+	Layout *Bundle
 	Nodes  []Node
 	// Quotas holds the headroom under each limit.
 	Quotas []Vector
@@ -19,6 +21,8 @@ type Problem struct {
 	Gangs  []Gang
 	// Roles holds how many members each part of a gang may lose before the gang falls.
 	Roles []int
+	// Segments holds how many members each has that go together. If one of those is not among the pods, they stay.
+	Segments []int
 	// Budgets holds the disruptions that each disruption budget still allows.
 	Budgets []int
 	Spreads []Spread
@@ -61,6 +65,8 @@ type Pod struct {
 	Gang int
 	// Roles has the parts of its gang that it is in.
 	Roles []int
+	// Segment, if not 0, is one more than the index of its segment.
+	Segment int
 	// Device, if not 0, is the same for the pods of its node that have parts of one device.
 	Device   int
 	Priority int32

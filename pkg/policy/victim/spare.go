@@ -71,7 +71,7 @@ func (s *sparing) run(placements []Placement) []Placement {
 				return nil
 			case !s.isOut[pod]:
 			case !s.broken(gang):
-				found = s.tryWithout([]int{pod})
+				found = s.tryWithout(s.goesWith(pod))
 			case !triedGangs[gang]:
 				triedGangs[gang] = true
 				found = s.restoreGang(gang)
@@ -96,7 +96,7 @@ func (s *state) saving(index int) Cost {
 	if pod.Held {
 		return Cost{Priority: NoPriority}
 	}
-	count := int64(1)
+	count := int64(s.sizeWith(index))
 	if s.broken(pod.Gang) {
 		count = int64(s.gangLoss[pod.Gang])
 	}
@@ -118,11 +118,14 @@ func (s *sparing) restoreGang(gang int) []Placement {
 	var placements []Placement
 	needed := 0
 	for _, pod := range s.podsOf[gang] {
-		if found := s.tryWithout([]int{pod}); found != nil {
+		unit := s.goesWith(pod)
+		if unit[0] != pod {
+			continue
+		} else if found := s.tryWithout(unit); found != nil {
 			placements = found
 			continue
 		}
-		needed++
+		needed += len(unit)
 		if needed > s.Gangs[gang].Surplus {
 			break
 		}
@@ -159,10 +162,12 @@ func (s *sparing) tryWithout(pods []int) []Placement {
 // fit returns places for all members with no further victim, or nil. It leaves them unplaced.
 func (s *state) fit(filtered bool) []Placement {
 	defer s.unplaceAll()
-	for index, shape := range s.Shapes {
-		if s.fillAll(index, shape.Count, filtered) > 0 {
-			return nil
-		}
+	how := byArithmetic
+	if filtered {
+		how = byFilter
+	}
+	if !s.placeMembers(how) {
+		return nil
 	}
 	return slices.Clone(s.placed)
 }

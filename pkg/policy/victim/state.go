@@ -5,7 +5,12 @@ import "slices"
 // state is the problem with some pods evicted and some members placed.
 type state struct {
 	*Problem
-	podsOn, podsOf [][]int
+	// podsOn is by node, podsOf by gang, and podsIn by segment.
+	podsOn, podsOf, podsIn [][]int
+	// everywhere has all of each shape's nodes.
+	everywhere *scope
+	// bidders is by node, and nil for one that the auction in progress may not use.
+	bidders []*bidder
 
 	free, headroom []Vector
 	budgets        []int
@@ -35,12 +40,18 @@ func newState(problem *Problem) *state {
 		Problem:     problem,
 		podsOn:      make([][]int, len(problem.Nodes)),
 		podsOf:      make([][]int, len(problem.Gangs)),
+		podsIn:      make([][]int, len(problem.Segments)),
+		everywhere:  &scope{},
+		bidders:     make([]*bidder, len(problem.Nodes)),
 		budgets:     slices.Clone(problem.Budgets),
 		gangLoss:    make([]int, len(problem.Gangs)),
 		roles:       slices.Clone(problem.Roles),
 		roleDeficit: make([]int, len(problem.Gangs)),
 		isOut:       make([]bool, len(problem.Pods)),
 		floor:       NoPriority,
+	}
+	for _, shape := range problem.Shapes {
+		s.everywhere.nodes = append(s.everywhere.nodes, shape.Nodes)
 	}
 	for _, node := range problem.Nodes {
 		s.free = append(s.free, slices.Clone(node.Free))
@@ -60,6 +71,9 @@ func newState(problem *Problem) *state {
 		s.podsOn[pod.Node] = append(s.podsOn[pod.Node], i)
 		if pod.Gang != NoGang {
 			s.podsOf[pod.Gang] = append(s.podsOf[pod.Gang], i)
+		}
+		if pod.Segment > 0 {
+			s.podsIn[pod.Segment-1] = append(s.podsIn[pod.Segment-1], i)
 		}
 	}
 	return s
@@ -124,21 +138,42 @@ func (s *state) move(index int, direction int64) {
 // breaksGang reports whether evicting the pod next would take its gang with it.
 func (s *state) breaksGang(index int) bool {
 	pod := &s.Pods[index]
-	return pod.Gang != NoGang &&
-		(s.gangLoss[pod.Gang] >= s.Gangs[pod.Gang].Surplus || slices.ContainsFunc(pod.Roles, func(role int) bool { return s.roles[role] <= 0 }))
+	if pod.Gang == NoGang {
+		return false
+	}
+	size := s.sizeWith(index)
+	return s.gangLoss[pod.Gang]+size > s.Gangs[pod.Gang].Surplus || slices.ContainsFunc(pod.Roles, func(role int) bool { return s.roles[role] < size }) ||
+		pod.Segment > 0 && size < s.Segments[pod.Segment-1]
 }
 
-// take evicts a pod, and its gang if that has no surplus left. It reports whether that is allowed.
+// goesWith returns the pod's segment, or only the pod.
+func (s *state) goesWith(index int) []int {
+	if segment := s.Pods[index].Segment; segment > 0 {
+		return s.podsIn[segment-1]
+	}
+	return []int{index}
+}
+
+// sizeWith is the length of goesWith.
+func (s *state) sizeWith(index int) int {
+	if segment := s.Pods[index].Segment; segment > 0 {
+		return len(s.podsIn[segment-1])
+	}
+	return 1
+}
+
+// take evicts a pod with its segment, or with its gang if that has too little surplus left. It reports whether that is allowed.
 func (s *state) take(index int) bool {
-	unit := []int{index}
+	unit, siblings := []int{index}, s.goesWith(index)
 	if gang := s.Pods[index].Gang; s.breaksGang(index) {
 		if s.Gangs[gang].Protected {
 			return false
 		}
-		for _, sibling := range s.podsOf[gang] {
-			if sibling != index && !s.isOut[sibling] {
-				unit = append(unit, sibling)
-			}
+		siblings = s.podsOf[gang]
+	}
+	for _, sibling := range siblings {
+		if sibling != index && !s.isOut[sibling] {
+			unit = append(unit, sibling)
 		}
 	}
 	if slices.ContainsFunc(s.banned, func(pod int) bool { return slices.Contains(unit, pod) }) || !s.Rules.Allows(unit) {
@@ -198,11 +233,14 @@ func (s *state) place(at Placement) {
 	s.placed = append(s.placed, at)
 }
 
-func (s *state) unplaceAll() {
-	for _, at := range s.placed {
+func (s *state) unplaceAll() { s.unplace(0) }
+
+// unplace takes back all but the first count members.
+func (s *state) unplace(count int) {
+	for _, at := range s.placed[count:] {
 		s.occupy(at, -1)
 	}
-	s.placed = s.placed[:0]
+	s.placed = s.placed[:count]
 }
 
 // slots is how many more members, up to most, fit the node, its quotas and its domains by arithmetic.
@@ -219,9 +257,9 @@ func (s *state) slotsAtMost(shape, node, most int) int {
 	return s.spreadSlots(shape, node, most, false)
 }
 
-// fillAll places members on the shape's nodes with no further victim, and returns how many remain.
-func (s *state) fillAll(shape, remaining int, filtered bool) int {
-	nodes, again := s.Shapes[shape].Nodes, s.floorsMove(shape)
+// fillAll places members on some of the shape's nodes with no further victim, and returns how many remain.
+func (s *state) fillAll(shape int, nodes []int, remaining int, filtered bool) int {
+	again := s.floorsMove(shape)
 	for {
 		s.effort += len(nodes)
 		before := remaining

@@ -76,7 +76,7 @@ func (l *loader) prepare(ctx context.Context, items []item) error {
 		kinds.Insert(i.GroupVersionKind().GroupKind())
 		present.Insert(i.GetKind() + "/" + i.GetName())
 	}
-	for _, kind := range dialect.Kinds {
+	for _, kind := range append(slices.Clip(dialect.Kinds), dialect.HyperNodes) {
 		if kinds.Has(schema.GroupKind{Group: kind.Resource.Group, Kind: kind.Kind}) && kind != dialect.Queues && kind != dialect.PodGroups {
 			if err := l.Apply(ctx, []byte(schemalessCRD(kind))); err != nil {
 				return err

@@ -54,7 +54,7 @@ var roles = func() map[schema.GroupKind]role {
 		{Group: "apps", Kind: "Deployment"}: {namespaced: true, workload: true},
 		{Group: "apps", Kind: "ReplicaSet"}: {namespaced: true, workload: true},
 	}
-	for _, kind := range dialect.Kinds {
+	for _, kind := range append(slices.Clip(dialect.Kinds), dialect.HyperNodes) {
 		if kind.Source != gang.BySchedulingGroup { // its feature gate is off
 			roles[schema.GroupKind{Group: kind.Resource.Group, Kind: kind.Kind}] = role{namespaced: kind.Namespaced, restored: kind.IsGroup()}
 		}

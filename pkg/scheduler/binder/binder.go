@@ -71,8 +71,8 @@ type batch struct {
 	// pods matches places.
 	pods    []*ledger.Pod
 	lineage *ledger.Lineage
-	// The first need members wait at the barrier for each other.
-	need int
+	// The members from first up to end go together: the minimum, and later each segment. If they are several, they wait at the barrier for each other.
+	first, end int
 	// rendezvous, if not nil, makes them wait for each other again before they are bound.
 	rendezvous *adapter.Rendezvous
 	// assigned has the members that were handed to the cycle so far.
@@ -86,18 +86,30 @@ func New(options Options) *Binder {
 
 // Start begins to bind members to their places. lineage, which may be nil, is how they came by their room.
 func (b *Binder) Start(w *hooks.QueuedWorkload, places []placement.Place, lineage *ledger.Lineage) {
-	b.batch = &batch{workload: w, places: places, lineage: lineage, need: w.Need()}
+	b.batch = &batch{workload: w, places: places, lineage: lineage}
 	for _, place := range places {
 		b.batch.pods = append(b.batch.pods, b.options.Ledger.Pod(place.Member.Pod().UID))
 	}
-	if need := b.batch.need; need > 1 && slices.ContainsFunc(places[:need], awaitsDevices) {
-		b.batch.rendezvous = adapter.NewRendezvous(need)
-	}
+	b.batch.gather(0, max(1, w.Tally.Need()))
 	if w.IsGang() && w.Tally.Placed == 0 {
 		metrics.GangWait.Observe(time.Since(w.Tally.Created).Seconds())
 	}
 	w.Starting()
 }
+
+// gather makes some members go together, and with them the rest of the last one's segment.
+func (current *batch) gather(first, count int) {
+	end, segment := first+count, current.places[first+count-1].Segment()
+	for segment != nil && end < len(current.places) && current.places[end].Segment() == segment {
+		end++
+	}
+	current.first, current.end, current.rendezvous = first, end, nil
+	if current.hasBarrier() && slices.ContainsFunc(current.places[first:end], awaitsDevices) {
+		current.rendezvous = adapter.NewRendezvous(end - first)
+	}
+}
+
+func (current *batch) hasBarrier() bool { return current.end-current.first > 1 }
 
 // Next returns the next member for the cycle, or nil once the decision is carried out or has failed.
 func (b *Binder) Next() *adapter.Assignment {
@@ -109,12 +121,16 @@ func (b *Binder) Next() *adapter.Assignment {
 		b.batch = nil
 		return nil
 	}
-	next := b.assign(current, len(current.assigned))
+	index := len(current.assigned)
+	if index >= current.end && current.places[index].Segment() != nil {
+		current.gather(index, 1)
+	}
+	next := b.assign(current, index)
 	current.assigned = append(current.assigned, next)
 	return next
 }
 
-// proceed looks at how the last member fared. It is false if the minimum cannot start.
+// proceed looks at how the last member fared. It is false if the minimum, or a segment, cannot start.
 func (b *Binder) proceed(current *batch) bool {
 	handed := len(current.assigned)
 	if handed == 0 {
@@ -124,7 +140,7 @@ func (b *Binder) proceed(current *batch) bool {
 	if progress == adapter.Skipped {
 		b.Returned(current.pods[handed-1], adapter.Return{})
 	}
-	if handed <= current.need && progress != adapter.Permitted || handed == current.need && !b.openBarrier(current) {
+	if handed <= current.end && progress != adapter.Permitted || handed == current.end && !b.openBarrier(current) {
 		b.turnBack(current)
 		return false
 	}
@@ -147,7 +163,7 @@ func (b *Binder) assign(current *batch, index int) *adapter.Assignment {
 	assignment := &adapter.Assignment{Pod: &info, Node: place.Node.Name, Annotations: b.annotationsOf(pod, w), FirstAttempt: own.FirstAttempt, Attempts: own.Attempts,
 		// The plan has just weighed the load, and knew whether the node was held for this pod.
 		CheckAs: placement.TolerateOverload(place.Member.Pod()), SkipFilters: place.Member.Profile.LoadFilterNames()}
-	if current.need > 1 && index < current.need {
+	if current.hasBarrier() && index < current.end {
 		assignment.State = map[fwk.StateKey]fwk.StateData{hooks.BarrierKey: hooks.Barrier{Group: w.Group}}
 		assignment.Rendezvous = current.rendezvous
 	}
@@ -167,6 +183,9 @@ func (b *Binder) annotationsOf(bound *ledger.Pod, w *hooks.QueuedWorkload) func(
 	}
 	if w.IsGang() {
 		annotations[v1alpha1.StartMinimumAnnotation] = strconv.Itoa(w.Tally.Size())
+	}
+	if bound.Position > 0 {
+		annotations[v1alpha1.PositionAnnotation] = strconv.Itoa(bound.Position)
 	}
 	if b.options.Status.MayHaveDiagnosis(pod) {
 		annotations[v1alpha1.DiagnosisAnnotation] = ""

@@ -9,8 +9,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"muster.dev/muster/pkg/policy/diagnosis"
-	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/quota"
+	"muster.dev/muster/pkg/policy/topology"
 	"muster.dev/muster/pkg/scheduler/planner/placement"
 	"muster.dev/muster/pkg/scheduler/planner/preempt"
 )
@@ -69,6 +69,12 @@ func (a *attempt) diagnose(f *failure) *diagnosis.Diagnosis {
 	}
 	d.Nodes = &diagnosis.Nodes{Total: f.Nodes, Hopeless: f.Hopeless, Refusal: f.Refusal, Reasons: f.Reasons, Topology: f.Topology,
 		Full: f.Plugins.Has(names.NodeResourcesFit) || f.Refusal == "" && f.Plugins.Has(names.DynamicResources), Held: f.Held, Hot: len(f.Hot) > 0 || f.onlyLoad, OnlyLoad: f.onlyLoad}
+	if f.Misfit != nil {
+		d.Nodes.Misfit = new(*f.Misfit)
+		if topology.Levels(f.Misfit.Level).OfHyperNodes() {
+			d.Nodes.Misfit.Warning = a.snapshot.Ledger.Network.Problem()
+		}
+	}
 	switch {
 	case a.decision.Preemption != nil:
 		d.Preemption = diagnosis.DryRun
@@ -92,7 +98,7 @@ type failureKey struct {
 	priority int32
 	queue    string
 	user     quota.User
-	topology gang.Topology
+	topology topology.Constraint
 	// optional members break fewer gangs, and lone pods reserve only whole nodes.
 	optional, lone, mayPreempt, afterOverrun bool
 	yielding                                 reservations
@@ -123,7 +129,7 @@ func describeSets(text *strings.Builder, members []*placement.Member) {
 		if i == 0 && len(member.Path) > 0 || i > 0 && !slices.Equal(member.Path, members[i-1].Path) {
 			fmt.Fprint(text, i, ":")
 			for _, set := range member.Path {
-				fmt.Fprint(text, set.Name, "=", set.Need(), ",")
+				fmt.Fprint(text, set.Name, "=", set.Need(), set.SegmentSize, set.Topology, ",")
 			}
 		}
 	}

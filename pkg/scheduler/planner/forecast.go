@@ -8,10 +8,14 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/hooks"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/forecast"
+	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/quota"
+	"muster.dev/muster/pkg/policy/topology"
+	"muster.dev/muster/pkg/policy/victim"
 	"muster.dev/muster/pkg/scheduler/planner/placement"
 )
 
@@ -25,8 +29,8 @@ type forecasting struct {
 	index     map[*placement.Node]int
 	quotas    map[*quota.Account]*forecast.Timeline
 	// These save work that alike workloads share.
-	suitable  map[placement.Shape][]int
-	domainsOf map[string][]int
+	suitable map[placement.Shape][]int
+	layouts  *ledger.Layouts
 }
 
 // Forecast puts a line into package forecast's terms, with one job for each workload, until it is out of time.
@@ -41,7 +45,7 @@ func (p *Planner) Forecast(ctx context.Context, line []*hooks.QueuedWorkload, no
 		}
 	}
 	f := &forecasting{Planner: p, ctx: ctx, now: now, index: map[*placement.Node]int{}, quotas: map[*quota.Account]*forecast.Timeline{},
-		suitable: map[placement.Shape][]int{}, domainsOf: map[string][]int{}}
+		suitable: map[placement.Shape][]int{}, layouts: p.snapshot.Ledger.Network.Layouts(cluster.Hosts())}
 	for i, node := range cluster.Nodes() {
 		f.index[node] = i
 	}
@@ -86,7 +90,7 @@ func (f *forecasting) vectorOf(amounts amount.Amounts) forecast.Vector {
 func (f *forecasting) secondsTo(at time.Time) int64 { return max(0, at.Unix()-f.now.Unix()) }
 
 func (f *forecasting) jobOf(w *hooks.QueuedWorkload, request *placement.Request) forecast.Job {
-	job := forecast.Job{Duration: forecast.Never, DomainOf: f.domains(request)}
+	job := forecast.Job{Duration: forecast.Never}
 	if request.TimeLimit > 0 {
 		job.Duration = max(1, int64(request.TimeLimit.Seconds()))
 	}
@@ -101,8 +105,12 @@ func (f *forecasting) jobOf(w *hooks.QueuedWorkload, request *placement.Request)
 		slices.Sort(reserved)
 		reserved = slices.Compact(reserved)
 	}
-	openings := request.Openings()
-	for _, members := range placement.GroupByShape(request.Members) {
+	openings, candidates := request.Openings(), request.Members
+	if w.SortKey.Optional {
+		candidates = slices.MinFunc(gang.Units(candidates), func(a, b []*placement.Member) int { return len(a) - len(b) })
+	}
+	var pods [][]*ledger.Pod
+	for _, members := range placement.GroupByShape(candidates) {
 		members = slices.DeleteFunc(members, func(member *placement.Member) bool { return !openings.Fill(member.Path) })
 		if len(members) == 0 {
 			continue
@@ -111,7 +119,14 @@ func (f *forecasting) jobOf(w *hooks.QueuedWorkload, request *placement.Request)
 		if reserved == nil {
 			shape.Nodes = f.suitableFor(members[0], request)
 		}
-		job.Shapes = append(job.Shapes, shape)
+		job.Shapes, pods = append(job.Shapes, shape), append(pods, nil)
+		for i := 0; i < len(members) && w.Tally.HasTopology; i++ {
+			pods[len(pods)-1] = append(pods[len(pods)-1], f.snapshot.Ledger.Pod(members[i].Pod().UID))
+		}
+	}
+	if w.Tally.HasTopology {
+		layout := f.layouts.Of(w.Workload, pods, topology.MostLevels)
+		job.Shapes, job.DomainOf = divide(&layout, job.Shapes, 1, nil), layout.DomainOf
 	}
 	if w.Queue.Limited() {
 		f.addQuotas(&job, w.Queue)
@@ -138,24 +153,22 @@ func (f *forecasting) suitableFor(member *placement.Member, request *placement.R
 	return nodes
 }
 
-// domains is nil for work with no required topology.
-func (f *forecasting) domains(request *placement.Request) []int {
-	cluster, key, anywhere := f.snapshot.Cluster, request.Topology.Required, len(request.Anchors) == 0
-	if key == "" || len(cluster.Nodes()) == 0 {
-		return nil
-	} else if known := f.domainsOf[key]; known != nil && anywhere {
-		return known
-	}
-	domainOf := make([]int, len(cluster.Nodes()))
-	for i, domain := range placement.Home(cluster.Domains(cluster.Nodes(), key, request.Anchors)) {
-		for _, node := range domain.Nodes {
-			domainOf[f.index[node]] = i + 1
+// divide makes a shape of the members that each of a bundle's innermost domains must hold. outer is the domains that a bundle without its own has.
+func divide(bundle *victim.Bundle, shapes []forecast.Shape, times int, outer []int) (divided []forecast.Shape) {
+	for i, shape := range shapes {
+		if members := bundle.Members[i]; members > 0 {
+			shape.Count, shape.Together, shape.DomainOf = times*members, members, outer
+			divided = append(divided, shape)
 		}
 	}
-	if anywhere {
-		f.domainsOf[key] = domainOf
+	for i := range bundle.Inner {
+		inner, domainOf := &bundle.Inner[i], outer
+		if inner.DomainOf != nil {
+			domainOf = inner.DomainOf
+		}
+		divided = append(divided, divide(inner, shapes, times*inner.Count, domainOf)...)
 	}
-	return domainOf
+	return divided
 }
 
 func (f *forecasting) addQuotas(job *forecast.Job, queue *quota.Queue) {

@@ -46,21 +46,16 @@ func (p *Planner) TooManyShapes(pods []*ledger.Pod) bool {
 // requestOf returns a request whose members match the workload's candidates.
 func (p *Planner) requestOf(w *hooks.QueuedWorkload, now time.Time) *placement.Request {
 	request := &placement.Request{Need: w.Need(), Queue: w.Queue, MinCharge: w.MinCharge, Topology: w.Tally.Topology,
-		Now: now, TimeLimit: p.snapshot.Ledger.TimeLimits.Longest(w.Candidates, w.Queue)}
+		Anchors: p.snapshot.Ledger.Network.Anchors(w.Workload), Now: now, TimeLimit: p.snapshot.Ledger.TimeLimits.Longest(w.Candidates, w.Queue)}
 	if w.Tally.Selective() {
 		request.Sets = &w.Tally.PodSet
 	}
 	for i, pod := range w.Candidates {
 		member := *p.MemberOf(pod)
-		member.Charge, member.Path = w.Charges[i], pod.Path
+		member.Charge, member.Path, member.Rank = w.Charges[i], pod.Path, pod.Rank
 		request.Members = append(request.Members, &member)
 	}
 	p.snapshot.Cluster.ReadClaims(request)
-	if request.Topology != (gang.Topology{}) {
-		for _, pod := range w.At(gang.Placed) {
-			request.Anchors = append(request.Anchors, pod.Node)
-		}
-	}
 	return request
 }
 

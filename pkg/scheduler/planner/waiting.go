@@ -80,7 +80,7 @@ func (a *attempt) interestIn(f *failure) wake.Interest {
 		interest.Pods = []*v1.Pod{w.Waiting[0].Object}
 	}
 	// Hints speak of one pod, and cannot know what its siblings would do with the room.
-	interest.Room = !f.BeyondQueue && (len(w.Waiting) > 1 || f.Plugins.Len() == 0 || f.Topology != "" || f.OnlyQuota)
+	interest.Room = !f.BeyondQueue && (len(w.Waiting) > 1 || f.Plugins.Len() == 0 || f.Misfit != nil || f.OnlyQuota)
 	if interest.Room && slices.ContainsFunc(a.request.Members, (*placement.Member).UsesDevices) {
 		interest.Plugins.Insert(wake.FreedDevices)
 	}

@@ -115,6 +115,8 @@ func describe(w *hooks.QueuedWorkload, priority int32, victim preempt.Victim) ev
 	described := evict.Victim{Pod: victim.Pod.Object, Rule: string(victim.Rule), Message: fmt.Sprintf("Preempted by %s: %s.", w.Workload, rule)}
 	if victim.WithGang {
 		described.Gang = fmt.Sprint(victim.Pod.Workload.Serial)
+	} else if segment := victim.Pod.Segment(); segment != nil && segment.Optional() {
+		described.Gang, described.InSegment = fmt.Sprint(victim.Pod.Workload.Serial, " ", segment.Name), true
 	}
 	return described
 }

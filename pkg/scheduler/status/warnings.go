@@ -12,15 +12,16 @@ import (
 
 // warned is what a waiting workload has been told is ignored.
 type warned struct {
-	restartAfter, timeLimit, priorityClass string
-	queue                                  []quota.Problem
+	restartAfter, timeLimit, topology, priorityClass string
+	queue                                            []quota.Problem
 }
 
 // Warn names in events, once while a workload waits, the settings that have no effect.
 // ignoredClass says why its group's priorityClassName has none, or is empty.
 func (w *Writer) Warn(workload *hooks.QueuedWorkload, ignoredClass string, ofQueue []quota.Problem) {
-	before, now := w.warned[workload.Workload], warned{workload.Tally.RestartAfter.Warning, w.Objects.options.Ledger.TimeLimits.Warning(workload.Waiting), ignoredClass, ofQueue}
-	if now.restartAfter == before.restartAfter && now.timeLimit == before.timeLimit && ignoredClass == before.priorityClass && slices.Equal(ofQueue, before.queue) {
+	state := w.Objects.options.Ledger
+	before, now := w.warned[workload.Workload], warned{workload.Tally.RestartAfter.Warning, state.TimeLimits.Warning(workload.Waiting), state.Network.Warning(workload.Workload), ignoredClass, ofQueue}
+	if now.restartAfter == before.restartAfter && now.timeLimit == before.timeLimit && now.topology == before.topology && ignoredClass == before.priorityClass && slices.Equal(ofQueue, before.queue) {
 		return
 	}
 	w.warned[workload.Workload] = now
@@ -31,6 +32,9 @@ func (w *Writer) Warn(workload *hooks.QueuedWorkload, ignoredClass string, ofQue
 	}
 	if now.timeLimit != "" && now.timeLimit != before.timeLimit {
 		recorder.Eventf(first, nil, v1.EventTypeWarning, "InvalidTimeLimit", "Scheduling", "%s", now.timeLimit)
+	}
+	if now.topology != "" && now.topology != before.topology {
+		recorder.Eventf(first, nil, v1.EventTypeWarning, "InvalidTopology", "Scheduling", "The topology of %s is in doubt: %s.", workload.Workload, now.topology)
 	}
 	for _, warning := range ofQueue {
 		if !slices.Contains(before.queue, warning) {

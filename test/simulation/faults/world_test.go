@@ -163,7 +163,7 @@ func choose[T any](w *world, items []T, happen func(T)) {
 }
 
 func newCustomClient() *dynamicfake.FakeDynamicClient {
-	lists := map[schema.GroupVersionResource]string{jobResource: "JobList"}
+	lists := map[schema.GroupVersionResource]string{jobResource: "JobList", dialect.HyperNodes.Resource: "HyperNodeList"}
 	for _, kind := range dialect.Kinds {
 		lists[kind.Resource] = kind.Kind + "List"
 	}

@@ -13,6 +13,7 @@ import (
 
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/policy/quota"
 )
 
@@ -52,13 +53,17 @@ type Failure struct {
 
 	// Held means that a node would have taken the member, but for room held for other work.
 	Held bool
-	// Topology is the label that the gang had to stay inside one value of.
+	// Topology lists the levels at which the gang had to stay inside one domain. Misfit, if not nil, is the set that found none.
 	Topology string
+	Misfit   *diagnosis.Misfit
 	// Local means that alike work would fail alike.
 	Local bool
 
 	// steered are the choices for shared claims that may have caused it.
 	steered []steering
+	// domain is the one that it happened in, and short how many members of the part that failed found no node.
+	domain string
+	short  int
 }
 
 // closest returns the failure that came nearer, knowing all that might change either. f may be nil.

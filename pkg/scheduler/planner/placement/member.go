@@ -9,6 +9,7 @@ import (
 
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/topology"
 )
 
 // Member is a pod to place.
@@ -22,6 +23,8 @@ type Member struct {
 	Charge amount.Amounts
 	// Path has the sets that it is in, below its request's Sets.
 	Path []*gang.PodSet
+	// Rank is set in a gang that has a topology.
+	Rank topology.Rank
 
 	// claims is nil for a member that needs nothing of DRA.
 	claims *claims

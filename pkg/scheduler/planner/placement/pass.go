@@ -170,12 +170,16 @@ func (p *pass) put(probe *probe, member *Member, node *Node) *fwk.Status {
 				return status
 			}
 		}
-		p.take(g)
-		p.add(p.ctx, node, member.Info)
-		p.charge(p.Queue, node, g.Charge)
+		p.occupy(g)
 	}
 	p.places = append(p.places, g.Place)
 	return nil
+}
+
+func (p *pass) occupy(g grant) {
+	p.take(g)
+	p.add(p.ctx, g.Node, g.Member.Info)
+	p.charge(p.Queue, g.Node, g.Charge)
 }
 
 // reserve keeps the member's volumes from its siblings.

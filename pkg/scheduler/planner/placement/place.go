@@ -7,12 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"muster.dev/muster/pkg/cluster/dra"
+	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/quota"
+	"muster.dev/muster/pkg/policy/topology"
 )
 
 // Request is a pod, or the waiting members of a gang.
@@ -20,7 +20,7 @@ type Request struct {
 	Members []*Member
 	// Need is how many must fit at once, at least 1. The rest are placed as room allows.
 	Need int
-	// Sets, if not nil, has roles or leads that the Need must include. Then no more than Need are placed.
+	// Sets, if not nil, has roles, segments or leads that the Need must include. Those are the first places.
 	Sets *gang.PodSet
 	// Queue may be nil. MinCharge is room that it must have, if that is more than the members ask.
 	Queue     *quota.Queue
@@ -30,9 +30,9 @@ type Request struct {
 	Now       time.Time
 	TimeLimit time.Duration
 
-	Topology gang.Topology
-	// Anchors names the node of each member that is placed already.
-	Anchors []string
+	// Topology is the whole gang's. Those of roles and segments are on the members' paths.
+	Topology topology.Constraint
+	Anchors  ledger.Anchors
 	// Pins, if not nil, gives every member the one node that it may have. Load is ignored there.
 	Pins       map[*Member]string
 	IgnoreLoad bool
@@ -62,6 +62,14 @@ type Outcome struct {
 	Failure *Failure
 }
 
+// fit is how many members found a node.
+func (o Outcome) fit() int {
+	if o.Failure != nil {
+		return o.Failure.Fit
+	}
+	return len(o.Places)
+}
+
 // Ask is the least that any Need of the members are charged, in each resource.
 func (r *Request) Ask() amount.Amounts {
 	charges, paths := make([]amount.Amounts, len(r.Members)), make([][]*gang.PodSet, len(r.Members))
@@ -86,14 +94,6 @@ func (r *Request) Openings() gang.Openings {
 	return r.Sets.Openings()
 }
 
-// most is how many members a plan places at best.
-func (r *Request) most() int {
-	if r.Sets == nil {
-		return len(r.Members)
-	}
-	return r.Need
-}
-
 // Place plans a request on top of the trial in progress, and changes nothing.
 func (c *Cluster) Place(ctx context.Context, request *Request) Outcome {
 	if request.Queue != nil {
@@ -101,18 +101,7 @@ func (c *Cluster) Place(ctx context.Context, request *Request) Outcome {
 			return Outcome{Failure: &Failure{OnlyQuota: true, BeyondQueue: true, Shortfalls: []quota.Shortfall{*short}, Local: true}}
 		}
 	}
-	p := &search{Cluster: c, Request: request, ctx: ctx, groups: GroupByShape(request.Members)}
-	p.coupled = len(request.Members) > 1 && slices.ContainsFunc(p.groups, func(group []*Member) bool {
-		return group[0].Profile.unknownPreFilter || HasInterPodRules(group[0].Pod())
-	})
-	p.irregular = len(request.Members) > 1 && slices.ContainsFunc(p.groups, func(group []*Member) bool {
-		return group[0].Profile.unknownPreFilter || !onlyKeepsApart(group[0].Pod())
-	})
-	if p.sharesClaims = slices.ContainsFunc(request.Members, func(member *Member) bool { return len(member.sharedClaims()) > 0 }); p.sharesClaims {
-		for _, group := range p.groups {
-			bySharedClaims(group)
-		}
-	}
+	p := c.newSearch(ctx, request)
 	outcome := p.plan()
 	if outcome.Failure == nil && !p.coupled && p.labelsCouple(outcome.Places) {
 		p.coupled = true
@@ -152,45 +141,6 @@ func (c *Cluster) shortInFlavors(ctx context.Context, request *Request) *quota.S
 	return nil
 }
 
-// search is one call of Place.
-type search struct {
-	*Cluster
-	*Request
-	ctx    context.Context
-	groups [][]*Member
-	// coupled means that members affect each other beyond their own nodes, or that a plugin may tell them apart.
-	// Plugins then see the trial in the snapshot: the slow path.
-	coupled bool
-	// irregular means that no probe serves more than one member.
-	irregular bool
-	// ownVolumes means that some member has bound volumes, which may differ within its shape.
-	ownVolumes bool
-	// sharesClaims means that some member has a claim that is allocated, or that a sibling names.
-	sharesClaims bool
-	// reaches, by a claim's spec, and ruledOut hold for one call of solve.
-	reaches  map[string][]reach
-	ruledOut sets.Set[steering]
-	// selectedLabels are those that some required anti-affinity reads. It is nil until needed.
-	selectedLabels sets.Set[string]
-}
-
-func (p *search) plan() Outcome {
-	if p.Pins != nil {
-		return p.pinned()
-	}
-	if p.Usable == nil {
-		return p.withinRequired(p.nodes)
-	}
-	scope := p.nodes
-	// A gang that has started must stay in its domain, also if no node there is usable.
-	if key := p.Topology.Required; key != "" {
-		if home := Home(p.Domains(scope, key, p.Anchors)); len(home) == 1 {
-			scope = home[0].Nodes
-		}
-	}
-	return p.withinRequired(slices.DeleteFunc(slices.Clone(scope), func(node *Node) bool { return !p.Usable(node) }))
-}
-
 // labelsCouple checks what shapes leave out: a member's labels may draw the
 // attention of a running pod's affinity, though its first sibling's did not.
 func (p *search) labelsCouple(places []Place) bool {
@@ -205,57 +155,4 @@ func (p *search) labelsCouple(places []Place) bool {
 		probe := p.probe(p.ctx, place.Member, p.IgnoreLoad, false)
 		return probe.refusal != nil || probe.coupledFilters
 	})
-}
-
-// pinned checks that the members fit where they were planned, in the order given.
-func (p *search) pinned() Outcome {
-	if key := p.Topology.Required; key != "" && !p.inOneDomain(key) {
-		return Outcome{Failure: &Failure{Topology: key}}
-	}
-	pass := p.newPass(nil)
-	defer pass.end()
-	var probe *probe
-	var openings gang.Openings
-	if p.Sets != nil {
-		openings = p.Openings()
-	}
-	for i, member := range p.Members {
-		if len(pass.places)+len(p.Members)-i < p.Need {
-			break
-		}
-		node := p.byName[p.Pins[member]]
-		if node == nil || openings != nil && !openings.Fill(member.Path) {
-			continue
-		}
-		if probe == nil || probe.refusal != nil || !p.repeatable(probe) || !p.serves(probe, member) {
-			probe = p.probe(p.ctx, member, true, p.coupled)
-			p.coupled = p.coupled || probe.coupledFilters
-		}
-		if pass.admitsPinned(probe, member, node) && pass.put(probe, member, node) == nil && i+1 < len(p.Members) && p.repeatable(probe) {
-			if err := pass.showSibling(probe, member, node); err != nil {
-				return Outcome{Failure: &Failure{Err: err}}
-			}
-		}
-	}
-	if len(pass.places) < p.Need {
-		return Outcome{Failure: &Failure{Fit: len(pass.places)}}
-	}
-	return Outcome{Places: pass.places}
-}
-
-func (p *pass) admitsPinned(probe *probe, member *Member, node *Node) bool {
-	if probe.refusal != nil || len(probe.scope([]*Node{node})) == 0 {
-		return false
-	}
-	if g, status := p.grant(p.ctx, member, node); status != nil || p.Queue.ShortOn(node.Labels(), g.Charge) != nil {
-		return false
-	}
-	if !probe.profile.Framework.RunFilterPlugins(p.ctx, &probe.local, probe.pod, node.Info).IsSuccess() {
-		return false
-	}
-	passed, err := p.filter(probe, []*Node{node}, &refusals{})
-	if err == nil {
-		passed, err = probe.askExtenders(passed, &refusals{})
-	}
-	return err == nil && len(passed) == 1
 }

@@ -47,7 +47,7 @@ func (p *search) sameLabels(a, b *Member) bool {
 	}
 	if p.selectedLabels == nil {
 		p.selectedLabels = sets.New[string]()
-		for term := range p.antiAffinityTerms(p.Members) {
+		for term := range p.antiAffinityTerms(p.all) {
 			requirements, _ := term.Selector.Requirements()
 			for _, requirement := range requirements {
 				p.selectedLabels.Insert(requirement.Key())

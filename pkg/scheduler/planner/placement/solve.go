@@ -50,9 +50,9 @@ func (p *search) solveAsSteered(scope []*Node) Outcome {
 	}
 	if key := AffinityKey(p.Members); key != "" && first.Failure.Fit > 0 {
 		// The first member chose its siblings' domain with only itself in mind.
-		if domains := p.split(scope, key); len(domains) > 1 {
+		if root := p.byLabel(scope, key); len(root.Children) > 1 {
 			defer func(ruledOut sets.Set[steering]) { p.ruledOut, p.reaches = ruledOut, nil }(p.ruledOut)
-			if outcome := p.inAnyOf(domains, p.solve); outcome.Failure == nil {
+			if outcome := p.inAnyOf(p.bestFirst(root), p.solve); outcome.Failure == nil {
 				return outcome
 			}
 		}

@@ -3,118 +3,75 @@ package placement
 import (
 	"cmp"
 	"slices"
+
+	"muster.dev/muster/pkg/policy/diagnosis"
+	"muster.dev/muster/pkg/policy/topology"
 )
 
-// Domain is the nodes that share one value of a label.
-type Domain struct {
-	Value string
-	Nodes []*Node
-	// Anchored counts the gang's members that are there already.
-	Anchored int
-	// slots estimates the room for the gang's most numerous shape.
-	slots int
+// domain is the nodes with the same values down to some level.
+type domain = topology.Domain[*Node]
+
+// Host implements topology.Node.
+func (n *Node) Host() topology.Host { return topology.Host{Name: n.Name, Labels: n.Labels()} }
+
+// Hosts matches Nodes.
+func (c *Cluster) Hosts() []topology.Host {
+	hosts := make([]topology.Host, len(c.nodes))
+	for i, node := range c.nodes {
+		hosts[i] = node.Host()
+	}
+	return hosts
 }
 
-// Domains groups the nodes that have the label by its value, in order of the values.
-func (c *Cluster) Domains(nodes []*Node, key string, anchors []string) []*Domain {
-	byValue := map[string]*Domain{}
-	var domains []*Domain
-	for _, node := range nodes {
-		if value, ok := node.Labels()[key]; ok {
-			if byValue[value] == nil {
-				byValue[value] = &Domain{Value: value}
-				domains = append(domains, byValue[value])
-			}
-			byValue[value].Nodes = append(byValue[value].Nodes, node)
-		}
-	}
-	for _, name := range anchors {
-		if node := c.byName[name]; node != nil {
-			if value, ok := node.Labels()[key]; ok && byValue[value] != nil {
-				byValue[value].Anchored++
-			}
-		}
-	}
-	slices.SortFunc(domains, func(a, b *Domain) int { return cmp.Compare(a.Value, b.Value) })
-	return domains
+// byLabel splits nodes by the values of one label.
+func (c *Cluster) byLabel(nodes []*Node, key string) *domain {
+	return topology.Required(c.ledger.Network.Rule(topology.Constraint{Required: topology.Levels(key)}), nodes, nil)
 }
 
-// Home narrows domains to the one where most of the gang runs, if any of it does.
-func Home(domains []*Domain) []*Domain {
-	if len(domains) > 0 {
-		if home := slices.MaxFunc(domains, func(a, b *Domain) int { return a.Anchored - b.Anchored }); home.Anchored > 0 {
-			return []*Domain{home}
-		}
-	}
-	return domains
-}
-
-func (p *search) inOneDomain(key string) bool {
-	pinned := map[string]bool{}
-	for _, name := range p.Pins {
-		pinned[name] = true
-	}
-	for _, domain := range Home(p.Domains(p.nodes, key, p.Anchors)) {
-		inside := 0
-		for _, node := range domain.Nodes {
-			if pinned[node.Name] {
-				inside++
-			}
-		}
-		if inside == len(pinned) {
-			return true
-		}
-	}
-	return false
-}
-
-// largestGroup is the most numerous, which decides how roomy a domain is.
-func (p *search) largestGroup() []*Member {
-	return slices.MaxFunc(p.groups, func(a, b []*Member) int { return len(a) - len(b) })
-}
-
-func (p *search) split(scope []*Node, key string) []*Domain {
-	domains, slots := p.Domains(scope, key, p.Anchors), p.slotsFor(p.largestGroup()[0], scope)
-	for _, domain := range domains {
-		for _, node := range domain.Nodes {
-			domain.slots += slots(node)
-		}
-	}
-	return domains
-}
-
+// withinRequired places the members inside one domain of their rule.
 func (p *search) withinRequired(scope []*Node) Outcome {
-	key := p.Topology.Required
-	if key == "" {
+	if len(p.rule.Needs) == 0 {
 		return p.withinPreferred(scope)
 	}
-	domains := Home(p.split(scope, key))
-	if len(domains) == 0 {
-		return Outcome{Failure: &Failure{Topology: key, Nodes: len(scope), Reasons: map[string]int{"node(s) didn't have the label " + key: len(scope)}}}
-	}
-	outcome := p.inAnyOf(domains, p.withinPreferred)
-	if outcome.Failure != nil {
-		outcome.Failure.Topology = key
-	}
-	return outcome
+	root := topology.Required(p.rule, scope, p.anchors[p.set])
+	return p.noteMisfit(root, scope, p.inAnyOf(p.bestFirst(root), p.withinPreferred))
 }
 
-// inAnyOf places the gang in the tightest domain that takes every member, or
-// else in the one that takes most. Its failure is that of the closest miss.
-func (p *search) inAnyOf(domains []*Domain, place func([]*Node) Outcome) Outcome {
-	all := len(p.largestGroup())
-	others := len(p.Members) - all
-	domains = slices.SortedStableFunc(slices.Values(domains), func(a, b *Domain) int {
-		return cmp.Or(min(b.slots, all)-min(a.slots, all), a.slots-b.slots)
+// bestFirst measures the leaves, and orders them: those that take all that wait, then by how few preferred domains that needs, then the tightest.
+func (p *search) bestFirst(root *domain) []*domain {
+	domains, room := root.Leaves(), p.estimate(root.Nodes)
+	root.Measure(func(leaf *domain) int { return room(leaf.Nodes) })
+	all, spans := p.want()+max(0, p.waiting[p.set]-len(p.Members)), map[*domain]topology.Span{}
+	for _, d := range domains {
+		if len(domains) == 1 || len(p.rule.Few) == 0 || d.Room < all {
+			continue
+		} else if tree := p.preferredTree(d.Nodes); tree != nil {
+			tree.Measure(func(leaf *domain) int { return room(leaf.Nodes) })
+			_, spans[d] = tree.Fewest(all)
+		}
+	}
+	slices.SortStableFunc(domains, func(a, b *domain) int {
+		return cmp.Or(min(b.Room, all)-min(a.Room, all), slices.Compare(spans[a], spans[b]), topology.Tighter(a, b))
 	})
+	return domains
+}
+
+// mayTake is false if the domain's estimate rules out so many members.
+func (p *search) mayTake(d *domain, members int) bool {
+	return d.Room+len(p.Members)-len(p.mainGroup()) >= members
+}
+
+// inAnyOf places the members in the first domain that takes them all, or else in the one that takes most. Its failure is that of the closest miss.
+func (p *search) inAnyOf(domains []*domain, place func([]*Node) Outcome) Outcome {
 	var best Outcome
 	var failure *Failure
-	for i, domain := range domains {
-		if i > 0 && domain.slots+others < max(p.Need, len(best.Places)+1) {
+	for i, d := range domains {
+		if i > 0 && !p.mayTake(d, max(p.Need, len(best.Places)+1)) {
 			break
 		}
-		switch outcome := place(domain.Nodes); {
+		switch outcome := place(d.Nodes); {
 		case outcome.Failure != nil:
+			outcome.Failure.domain = d.Name
 			failure = failure.closest(outcome.Failure)
 			if failure.Err != nil && best.Places == nil {
 				return Outcome{Failure: failure}
@@ -128,52 +85,75 @@ func (p *search) inAnyOf(domains []*Domain, place func([]*Node) Outcome) Outcome
 	if best.Places != nil {
 		return best
 	}
-	return Outcome{Failure: failure}
+	return Outcome{Failure: cmp.Or(failure, &Failure{})}
 }
 
-// withinPreferred spans as few domains as it can without placing fewer members.
-func (p *search) withinPreferred(scope []*Node) Outcome {
-	anywhere := p.solve(scope)
-	if p.Topology.Preferred == "" || anywhere.Failure != nil {
-		return anywhere
+// noteMisfit says of a failure which level had no room, unless it is that of a set further inside.
+func (p *search) noteMisfit(root *domain, scope []*Node, outcome Outcome) Outcome {
+	failure := outcome.Failure
+	if failure == nil || failure.Err != nil || len(p.rule.Needs) == 0 {
+		return outcome
+	} else if p.set == nil {
+		failure.Topology = string(p.Topology.Required)
 	}
-	asGood := func(outcome Outcome) bool { return len(outcome.Places) >= len(anywhere.Places) }
-	domains := p.split(scope, p.Topology.Preferred)
-	var chosen []*Node
-	want := min(len(p.largestGroup()), len(anywhere.Places))
-	domains = slices.DeleteFunc(domains, func(domain *Domain) bool {
-		if domain.Anchored > 0 {
-			chosen, want = append(chosen, domain.Nodes...), want-domain.slots
+	if failure.Misfit != nil {
+		return outcome
+	}
+	misfit := &diagnosis.Misfit{Level: p.rule.Needs[len(p.rule.Needs)-1], Closest: failure.domain, Need: p.Need, Fit: failure.Fit}
+	if p.set != nil {
+		misfit.Set, misfit.IsSegment = p.set.Name, p.set.SegmentSize > 0
+	}
+	switch home, started := p.rule.Home(p.anchors[p.set]); {
+	case started:
+		misfit.Closest, misfit.Started = home, true
+	case len(root.Nodes) > 0:
+		misfit.Level = root.WidestShort(p.Need - len(p.Members) + len(p.mainGroup()))
+	case len(scope) > 0:
+		misfit.Level, misfit.Unknown = p.rule.Lacks(scope[0].Host()), true
+		failure.Nodes, failure.Reasons = len(scope), map[string]int{"node(s) didn't have " + topology.Describe(misfit.Level): len(scope)}
+	default:
+		return outcome
+	}
+	failure.Misfit = misfit
+	return outcome
+}
+
+// widen adds what may change in the domains that were not tried, because they seemed to have too little room.
+func (p *search) widen(failure *Failure, scope []*Node) {
+	if failure == nil || failure.Misfit == nil || failure.Member == nil {
+		return
+	}
+	pass := p.newPass(scope)
+	defer pass.end()
+	probe := p.probe(p.ctx, failure.Member, p.IgnoreLoad, false)
+	if probe.refusal != nil {
+		return
+	}
+	if ranking, err := p.rank(p.ctx, probe, scope); err == nil {
+		all := pass.diagnose(probe, ranking, &refusals{}, 1)
+		failure.Hot, failure.Plugins = all.Hot, failure.Plugins.Union(all.Plugins)
+		failure.Held, failure.Overloaded = failure.Held || all.Held, failure.Overloaded || all.Overloaded
+	}
+}
+
+// keepsToRules reports whether places are inside the required domains of the gang, its roles and its segments.
+func (p *search) keepsToRules(places []Place) bool {
+	hosts, members, nodeOf := make([]topology.Host, len(places)), make([]*Member, len(places)), map[*Member]Place{}
+	for i, place := range places {
+		hosts[i], members[i], nodeOf[place.Member] = place.Node.Host(), place.Member, place
+	}
+	if !p.rule.Allows(hosts, p.anchors[p.set]) {
+		return false
+	}
+	sets, inside, _ := p.bySet(members)
+	for _, set := range sets {
+		var own []Place
+		for _, member := range inside[set] {
+			own = append(own, nodeOf[member])
 		}
-		return domain.Anchored > 0
-	})
-	if len(chosen) == 0 && len(domains) > 0 {
-		if outcome := p.inAnyOf(domains, p.solve); asGood(outcome) {
-			return outcome
+		if !p.inner(set, inside[set]).keepsToRules(own) {
+			return false
 		}
 	}
-	// Take the roomiest domains until one holds the rest, then the tightest that does.
-	slices.SortStableFunc(domains, func(a, b *Domain) int { return b.slots - a.slots })
-	for {
-		if want <= 0 {
-			outcome := p.solve(chosen)
-			if asGood(outcome) {
-				return outcome
-			}
-			// The estimates were too high, by at least what is still missing.
-			want = len(anywhere.Places) - len(outcome.Places)
-			if outcome.Failure != nil {
-				want -= outcome.Failure.Fit
-			}
-		}
-		if len(domains) == 0 || p.late() {
-			return anywhere
-		}
-		next := 0
-		for next+1 < len(domains) && domains[next+1].slots >= want {
-			next++
-		}
-		chosen, want = append(chosen, domains[next].Nodes...), want-domains[next].slots
-		domains = slices.Delete(domains, next, next+1)
-	}
+	return true
 }

@@ -14,6 +14,7 @@ import (
 	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/hooks"
+	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/victim"
 	"muster.dev/muster/pkg/scheduler/planner/placement"
 )
@@ -186,7 +187,7 @@ func (s *search) run() error {
 	}
 	if len(s.leaving) > 0 || s.releasing {
 		if places := s.place(s.Request.Members, nil); places != nil {
-			places = places[:s.Request.Need]
+			places = gang.FirstUnits(places, s.Request.Need)
 			if s.draining || s.deservesHold(places) && s.hotNodes(groups, places, nil) == nil {
 				s.result.Plan = &Plan{Places: places, Cost: victim.Cost{Priority: victim.NoPriority}}
 			}

@@ -1,7 +1,6 @@
 package preempt
 
 import (
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -15,48 +14,6 @@ import (
 
 // replans bounds how often a plan is made again without the nodes that stay too hot, or that extenders refuse.
 const replans = 16
-
-// planAcrossTopology returns the cheapest plan inside one required domain. A
-// preferred domain wins only if it disturbs no more than the cheapest plan of all.
-func (p *victimProblem) planAcrossTopology(levels quota.Levels) *Plan {
-	topology, scopes := p.Request.Topology, [][]*placement.Node{p.Cluster.Nodes()}
-	if topology.Required != "" {
-		scopes = p.split(scopes, topology.Required)
-	}
-	tried := p.splitByDevices(scopes)
-	// Of equal plans the first wins. The reserved nodes may be of no use any more, which the final trial shows.
-	if len(p.reserved) > 0 && topology.Preferred == "" {
-		tried = slices.Insert(tried, 0, slices.Collect(maps.Values(p.reserved)))
-	}
-	best := p.cheapestAmong(tried, levels)
-	if best != nil && topology.Preferred != "" {
-		if compact := p.cheapestAmong(p.splitByDevices(p.split(scopes, topology.Preferred)), levels); compact != nil {
-			disturbed := func(cost victim.Cost) victim.Cost {
-				return victim.Cost{Violations: cost.Violations, Priority: cost.Priority, GPUs: cost.GPUs}
-			}
-			if disturbed(compact.Cost).Compare(disturbed(best.Cost)) <= 0 {
-				return compact
-			}
-		}
-	}
-	if key := placement.AffinityKey(p.Request.Members); best == nil && key != "" && p.Request.Need > 1 {
-		// The first member's node decides where its siblings must go.
-		best = p.cheapestAmong(p.split(scopes, key), levels)
-	}
-	if first := p.groups[0].check; best == nil && (len(p.groups) > 1 || first.Coupled || len(first.Spreads) > 0) && !p.OutOfTime() {
-		return p.narrow(levels)
-	}
-	return best
-}
-
-func (p *victimProblem) split(scopes [][]*placement.Node, key string) (domains [][]*placement.Node) {
-	for _, scope := range scopes {
-		for _, domain := range placement.Home(p.Cluster.Domains(scope, key, p.Request.Anchors)) {
-			domains = append(domains, domain.Nodes)
-		}
-	}
-	return domains
-}
 
 // splitByDevices keeps members that share a claim within the reach of one set of devices.
 func (p *victimProblem) splitByDevices(scopes [][]*placement.Node) (reaches [][]*placement.Node) {
@@ -140,20 +97,30 @@ func (p *victimProblem) verify(victims []int, planned []victim.Placement, levels
 	for _, group := range p.groups {
 		members = append(members, group.members...)
 	}
-	var pins map[*placement.Member]string
-	if planned != nil {
-		// Placements come shape by shape, as members do.
-		pins = make(map[*placement.Member]string, len(members))
-		for i, at := range planned {
-			pins[members[i]] = p.Cluster.Nodes()[at.Node].Name
-		}
+	if p.Tally.HasTopology {
+		places = p.arrange(members, planned)
 	}
-	places = p.place(members, pins)
+	if places == nil && (planned != nil || !p.Tally.HasTopology) {
+		places = p.place(members, p.pinsOf(planned))
+	}
 	if !p.staysWithinGuarantees(places, levels) {
 		places = nil
 	}
 	p.Cluster.Rollback(p.ctx, checkpoint)
 	return places, p.hotNodes(p.groups, places, gone)
+}
+
+// pinsOf gives each group's members its placements in turn. It is nil if there are none.
+func (p *victimProblem) pinsOf(planned []victim.Placement) map[*placement.Member]string {
+	if planned == nil {
+		return nil
+	}
+	pins, next := make(map[*placement.Member]string, len(planned)), make([]int, len(p.groups))
+	for _, at := range planned {
+		pins[p.groups[at.Shape].members[next[at.Shape]]] = p.Cluster.Nodes()[at.Node].Name
+		next[at.Shape]++
+	}
+	return pins
 }
 
 // plan names the victims, and the rule that lets each go.

@@ -31,6 +31,8 @@ type victimProblem struct {
 	accounts   []*quota.Account
 	problem    victim.Problem
 	nodeIndex  map[*placement.Node]int
+	// layouts is nil until a topology needs it.
+	layouts *ledger.Layouts
 	// obeys and countsIn have each group's spreads.
 	obeys, countsIn [][]int
 	// demanded has, by node, the candidates that the extenders want gone.

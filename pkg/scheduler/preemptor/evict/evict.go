@@ -42,6 +42,8 @@ type Victim struct {
 	Message string
 	// Gang is the same for victims that go whole, and empty for one that goes alone.
 	Gang string
+	// InSegment means that those are only a segment of their gang.
+	InSegment bool
 	// Requeue keeps the pod's end from the count of its Job, if it has one that allows that.
 	Requeue bool
 	// Rule and GPUSeconds are for the metrics.
@@ -272,7 +274,9 @@ func (r *Request) announce(victim *target) {
 }
 
 func (v Victim) text() string {
-	if v.Gang != "" {
+	if v.InSegment {
+		return v.Message + " Its segment goes whole."
+	} else if v.Gang != "" {
 		return v.Message + gangSignature
 	}
 	return v.Message
