@@ -1,17 +1,9 @@
 package sandbox
 
 import (
-	"fmt"
-
 	resourceapi "k8s.io/api/resource/v1"
 
 	"muster.dev/muster/pkg/sandbox/with"
-)
-
-const (
-	// RackLabel is on the nodes of DeviceNodes.
-	RackLabel    = "example.com/rack"
-	nodesPerRack = 2
 )
 
 // DeviceNodes returns nodes whose GPUs are DRA devices, with their classes and slices. The last of several
@@ -19,8 +11,9 @@ const (
 func DeviceNodes(nodes, gpus int) []Object {
 	objects := []Object{with.NewDeviceClass(with.GPUDriver), with.NewDeviceClass(with.FabricDriver)}
 	for i := range nodes {
-		name, rack := fmt.Sprint("node-", i), fmt.Sprint("rack-", i/nodesPerRack)
-		objects = append(objects, with.NewNode(name, with.Label(RackLabel, rack)))
+		node := newNode(i)
+		name, rack := node.Name, rackOf(i)
+		objects = append(objects, node)
 		if i%nodesPerRack == 0 {
 			objects = append(objects, with.NewSlice(with.FabricDriver, rack, 1, with.Within(RackLabel, rack)))
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"testing"
 	"time"
@@ -98,6 +99,40 @@ func BenchmarkGrowth(b *testing.B) {
 		measure("one gang", 1000*scale, func(int) []with.PodOption {
 			return []with.PodOption{with.GPUs(8), with.Gang("giant"), with.MinMember(1000 * scale)}
 		})
+	}
+}
+
+// BenchmarkTopology counts and plans one gang on a cluster that is a third full, at one size and at ten times that.
+func BenchmarkTopology(b *testing.B) {
+	for _, scale := range []int{1, 10} {
+		for _, name := range []string{"flat", "segments", "segments that preempt"} {
+			b.Run(fmt.Sprintf("%s/%dx", name, scale), func(b *testing.B) {
+				c, random, members, action := fixture.New(b, fixture.Options{}), rand.New(rand.NewPCG(1, 1)), 1000*scale, planner.Place
+				gang := []with.PodOption{with.GPUs(8), with.Gang("ring"), with.MinMember(members), with.Priority(10)}
+				if name != "flat" {
+					gang = append(gang, inSegments...)
+				}
+				if name == "segments that preempt" {
+					action = planner.Preempt
+				}
+				for i := range 5000 * scale {
+					c.Node(fmt.Sprint("n", i), wired(i)...)
+					if random.IntN(3) == 0 || action == planner.Preempt {
+						c.Pod(fmt.Sprint("low-", i), with.GPUs(8), with.OnNode(fmt.Sprint("n", i)))
+					}
+				}
+				for i := range members {
+					c.Pod(fmt.Sprint("ring-", i), append(gang, with.Index(i))...)
+				}
+				ring := c.Ledger.Pod("ring-0")
+				for b.Loop() {
+					c.Cluster.Forget()
+					c.Ledger.Touch(ring.Workload)
+					require.Equal(b, action, c.Plan(ring).Action)
+				}
+				b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*members), "µs/pod")
+			})
+		}
 	}
 }
 

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/sandbox/with"
 )
 
@@ -25,6 +27,8 @@ var workloads = []workload{
 	{"plain", "2.5 pods of 1 GPU for each node", plain},
 	{"gangs", "as many pods, of 2 GPUs, in gangs of 8", gangs},
 	{"giant", "one gang that takes half the nodes", giant},
+	{"flat", "one gang with a member for every five nodes, of 2.5 times the nodes, in three levels", fabric()},
+	{"segments", "the same gang in segments of 8 inside racks, over the fewest zones, blocks and racks", fabric(inSegments...)},
 	{"preempt", "a gang that must clear 128 of every 1,000 nodes, which are full of 2-GPU pods", preempt},
 	{"backlog", "30 small pods come and go behind gangs that cannot fit", backlog},
 	{"services", "1.5 replicas for each node, in ReplicaSets of 30 under the default spreading, on half the nodes", services},
@@ -46,6 +50,25 @@ func gangs(a *arena) ([]figure, error) {
 
 func giant(a *arena) ([]figure, error) {
 	return a.drain(a.nodes/2, a.addNodes(a.nodes), a.addGang("giant", a.nodes/2, 8, ""))
+}
+
+var inSegments = []with.PodOption{with.Segments(8, "rack"), with.Annotation(v1alpha1.PreferredTopologyAnnotation, v1.LabelTopologyZone+",block,rack")}
+
+// fabric's gang has ranks. Kubernetes' own gang scheduling ignores its topology.
+func fabric(topology ...with.PodOption) func(*arena) ([]figure, error) {
+	return func(a *arena) ([]figure, error) {
+		members := a.nodes / 16 * 8
+		ranked := with.PodFunc(func(pod *v1.Pod) { pod.Labels[v1alpha1.RankLabel] = strings.TrimPrefix(pod.Name, "ring-") })
+		return a.drain(members, a.each(a.nodes*5/2, func(i int) error { return a.addNode(fmt.Sprint("n", i), wired(i)...) }),
+			a.addGang("ring", members, 8, "", append(slices.Clip(topology), with.App("ring"), ranked)...))
+	}
+}
+
+// wired puts a node into racks of 18, blocks of 16 racks and zones of 6 blocks. The names of racks and blocks repeat.
+func wired(node int) []with.NodeOption {
+	rack := node / 18
+	return []with.NodeOption{with.GPUs(8), with.Label("rack", fmt.Sprint("r", rack%16)), with.Label("block", fmt.Sprint("b", rack/16%6)),
+		with.Label(v1.LabelTopologyZone, fmt.Sprint("z", rack/96))}
 }
 
 func preempt(a *arena) ([]figure, error) {

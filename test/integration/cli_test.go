@@ -144,12 +144,12 @@ func TestPreflightNamesForeignFields(t *testing.T) {
 	c.Apply(`
 {apiVersion: scheduling.volcano.sh/v1beta1, kind: Queue, metadata: {name: research}, spec: {priority: 5, capability: {nvidia.com/gpu: 4}}}
 ---
-{apiVersion: scheduling.volcano.sh/v1beta1, kind: PodGroup, metadata: {name: wired}, spec: {minMember: 2, networkTopology: {mode: hard}}}`)
+{apiVersion: scheduling.volcano.sh/v1beta1, kind: PodGroup, metadata: {name: wired}, spec: {subGroupPolicy: [{subGroupSize: 900000}]}}`)
 	p := plugin{t, c.Sandbox.AdminKubeconfig}
 	out, err := p.try("preflight")
 	require.Error(t, err)
 	assert.Contains(t, out, "Queue research: muster ignores spec.priority")
-	assert.Regexp(t, `FAIL +Objects +PodGroup default/wired: would never start: .*networkTopology`, out)
+	assert.Regexp(t, `FAIL +Objects +PodGroup default/wired: would never start: .*subGroupPolicy`, out)
 	p.shows("queues", "research nvidia.com/gpu 0 - 4")
 }
 

@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"fmt"
 	"io/fs"
 	"path"
 	"testing"
@@ -12,24 +11,32 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"muster.dev/muster/manifests"
+	"muster.dev/muster/pkg/sandbox"
 	"muster.dev/muster/pkg/sandbox/controlplane"
-	"muster.dev/muster/pkg/sandbox/with"
 	"muster.dev/muster/test/harness"
 )
 
 func TestExamplesRun(t *testing.T) {
 	t.Parallel()
-	// What an example's comments promise beyond running. Nodes are named <model>-<rack>.
+	// What an example's comments promise beyond running. The nodes are the sandbox's.
 	promises := map[string]func(*testing.T, *harness.Cluster){
 		"gpu-models.yaml": func(t *testing.T, c *harness.Cluster) {
-			assert.Equal(t, []string{"a100-east", "a100-west"}, c.Placed("evaluate"))
-			assert.Subset(t, []string{"h100-east", "h100-west"}, c.Placed("pretrain"))
+			assert.Equal(t, []string{"NVIDIA-A100-SXM4-80GB"}, runsOf(t, c, "evaluate", sandbox.ModelLabel))
+			assert.Equal(t, []string{"NVIDIA-H100-80GB-HBM3"}, runsOf(t, c, "pretrain", sandbox.ModelLabel))
 		},
 		"time-limits.yaml": func(t *testing.T, c *harness.Cluster) {
 			assert.Equal(t, []time.Duration{36 * time.Hour, 20 * time.Minute}, []time.Duration{timeLeft(t, c, "pretrain"), timeLeft(t, c, "evaluate")})
 		},
 		"topology.yaml": func(t *testing.T, c *harness.Cluster) {
-			assert.Contains(t, [][]string{{"a100-east", "h100-east"}, {"a100-west", "h100-west"}}, c.Placed("allreduce"))
+			assert.Len(t, runsOf(t, c, "allreduce", sandbox.RackLabel), 1)
+		},
+		"segments.yaml": func(t *testing.T, c *harness.Cluster) {
+			assert.Len(t, runsOf(t, c, "megatron", sandbox.RackLabel), 3)
+			assert.Len(t, runsOf(t, c, "megatron", sandbox.BlockLabel), 2)
+		},
+		"role-topology.yaml": func(t *testing.T, c *harness.Cluster) {
+			assert.Len(t, runsOf(t, c, "prefill", sandbox.RackLabel), 1)
+			assert.Len(t, runsOf(t, c, "decode", sandbox.RackLabel), 1)
 		},
 	}
 	files, err := fs.Glob(manifests.FS, "examples/*.yaml")
@@ -41,13 +48,8 @@ func TestExamplesRun(t *testing.T) {
 		t.Run(path.Base(file), func(t *testing.T) {
 			t.Parallel()
 			c := harness.New(t, harness.Controllers(controlplane.Jobs, controlplane.ResourceQuotas))
-			for model, product := range map[string]string{"h100": "NVIDIA-H100-80GB-HBM3", "a100": "NVIDIA-A100-SXM4-80GB"} {
-				for _, rack := range []string{"east", "west"} {
-					c.Node(fmt.Sprintf("%s-%s", model, rack), with.GPUs(8),
-						with.Label("nvidia.com/gpu.product", product), with.Label("example.com/rack", rack))
-				}
-			}
-			c.Quota("default", "gpus", quotaGPUs(32))
+			c.Create(sandbox.Nodes(8, 8)...)
+			c.Quota("default", "gpus", quotaGPUs(64))
 			c.Start()
 			c.Install(file)
 			for job, size := range exampleJobs(t, file) {

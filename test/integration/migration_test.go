@@ -93,19 +93,6 @@ func TestMigratedVolcanoTasksAndPreemptable(t *testing.T) {
 	c.Evicts(0)
 }
 
-func TestMigratedHardConstraintKeepsItsGangWaiting(t *testing.T) {
-	t.Parallel()
-	c := newMigrated(t)
-	c.Node("only")
-	c.start()
-	for _, mode := range []string{"hard", "soft"} {
-		c.volcanoGroup(mode, "minMember: 1, networkTopology: {highestTierAllowed: 1, mode: "+mode+"}")
-		c.Pod(mode, inVolcanoGroup(mode, ""))
-	}
-	c.Binds("soft", 1)
-	c.Says("hard", "networkTopology")
-}
-
 func TestMigratedVolcanoGroupsEnterAResourceQuotaInTurn(t *testing.T) {
 	t.Parallel()
 	c := newMigrated(t, harness.Controllers(controlplane.ResourceQuotas))

@@ -106,6 +106,12 @@ func TestEveryShippedRightIsNeeded(t *testing.T) {
 			c.Pod("inline", with.Annotation("scheduling.k8s.io/group-name", "inline"))
 		}, runs("inline")},
 		{"patch podgroups.scheduling.volcano.sh", func() {}, shows(volcanoGroups, own, "inline", "status", "phase")},
+		{"list,watch hypernodes.topology.volcano.sh", func() {
+			c.Apply(hyperNodeCRD)
+			c.Apply(hyperNode("leaf", 1, nodesLike("n0")))
+			c.volcanoGroup("wired", "minMember: 1, networkTopology: {highestTierAllowed: 1}")
+			c.Pod("wired", with.Annotation("scheduling.k8s.io/group-name", "wired"))
+		}, runs("wired")},
 		{"patch podgroups/status.scheduling.volcano.sh", func() {
 			c.Apply(schemalessCRD(volcanoGroups, "PodGroup", "Namespaced", "{status: {}}"))
 			c.Until("the status subresource is served", func() bool {

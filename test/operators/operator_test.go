@@ -28,6 +28,7 @@ var (
 	volcano = operator{name: "volcano", module: "volcano.sh/volcano", webhooks: "installer/volcano-development.yaml", crds: []string{
 		"config/crd/volcano/bases/scheduling.volcano.sh_podgroups.yaml", "config/crd/volcano/bases/scheduling.volcano.sh_queues.yaml",
 		"config/crd/volcano/bases/batch.volcano.sh_jobs.yaml", "config/crd/volcano/bases/bus.volcano.sh_commands.yaml",
+		"config/crd/volcano/bases/topology.volcano.sh_hypernodes.yaml",
 	}}
 	trainingOperator = operator{name: "training-operator", module: "github.com/kubeflow/training-operator",
 		webhooks: "manifests/base/webhook/manifests.yaml", crds: []string{"manifests/base/crds/kubeflow.org_pytorchjobs.yaml"}}

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"muster.dev/muster/pkg/sandbox/with"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -153,4 +155,40 @@ func TestVolcanoDeploymentRollsOnlyWithMustersLabel(t *testing.T) {
 	c.Binds("serve", 3)
 	c.submit(labelled("v2"))
 	c.runsImage("serve", 3, "v2")
+}
+
+func TestVolcanoJobWithPartitionsUnderHyperNodes(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 0, volcano)
+	for _, rack := range "aaabccc" {
+		c.addNodes(1, with.Label("rack", string(rack)))
+	}
+	for _, rack := range "abc" {
+		c.Apply(fmt.Sprintf(`{apiVersion: topology.volcano.sh/v1alpha1, kind: HyperNode, metadata: {name: %c},
+  spec: {tier: 1, tierName: rack, members: [{type: Node, selector: {labelMatch: {matchLabels: {rack: %[1]c}}}}]}}`, rack))
+	}
+	spine := func(members string) {
+		c.Apply(fmt.Sprintf("{apiVersion: topology.volcano.sh/v1alpha1, kind: HyperNode, metadata: {name: spine}, spec: {tier: 2, members: [%s]}}", members))
+	}
+	below := func(rack string) string { return "{type: HyperNode, selector: {exactMatch: {name: " + rack + "}}}" }
+	spine(below("a") + "," + below("b"))
+	job := c.submit(fmt.Sprintf(`
+apiVersion: batch.volcano.sh/v1alpha1
+kind: Job
+metadata: {name: train}
+spec:
+  networkTopology: {mode: hard, highestTierAllowed: 2}
+  tasks:
+  - name: worker
+    replicas: 4
+    partitionPolicy: {totalPartitions: 2, partitionSize: 2, minPartitions: 2, networkTopology: {mode: hard, highestTierName: rack}}
+    template: {spec: {restartPolicy: Never, %s}}
+`, podSpec("main", "v1")))
+	c.Says("train", "Unschedulable", `no HyperNode of tier 1 has room for segment "worker/1"`)
+	spine(below("a") + "," + below("c"))
+	c.Binds("train", 4)
+	c.reaches(job, "Running", "state", "phase")
+	inRackA := func(rank int) bool { return c.Placed(fmt.Sprint("train-worker-", rank))[0] < "n3" }
+	assert.Equal(t, []bool{true, true, false, false}, []bool{inRackA(0), inRackA(1), inRackA(2), inRackA(3)})
+	assert.NotContains(t, c.Placed("train"), "n3")
 }

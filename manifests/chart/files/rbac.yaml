@@ -30,7 +30,11 @@ rules:
 - apiGroups: [scheduling.volcano.sh]
   resources: [podgroups, queues]
   verbs: [list, watch]
-# What those queues use.
+# The domains that Volcano's networkTopology refers to.
+- apiGroups: [topology.volcano.sh]
+  resources: [hypernodes]
+  verbs: [list, watch]
+# What ElasticQuotas and Volcano's Queues use.
 - apiGroups: [scheduling.x-k8s.io]
   resources: [elasticquotas/status]
   verbs: [patch]

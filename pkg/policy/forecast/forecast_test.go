@@ -47,6 +47,10 @@ func TestSolve(t *testing.T) {
 	racked.Jobs[0].DomainOf = []int{1, 1, 2, 2}
 	assert.Equal(t, []int64{100}, starts(racked, ample))
 
+	paired := line(job(2, 8, 10, 0, 1, 2, 3))
+	paired.Jobs[0].Shapes[0].DomainOf, paired.Jobs[0].Shapes[0].Together = []int{0, 0, 1, 1}, 2
+	assert.Equal(t, []int64{100}, starts(paired, ample))
+
 	limited, quota := line(job(1, 4, 10, 0), job(1, 8, 10, 0)), []*Timeline{busy(6, 70)}
 	limited.Jobs[0].Quotas, limited.Jobs[1].Quotas = quota, quota
 	assert.Equal(t, []int64{70, 80}, starts(limited, ample))

@@ -12,6 +12,7 @@ import (
 	sigs "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"muster.dev/muster/apis/v1alpha1"
+	"muster.dev/muster/pkg/policy/topology"
 	"muster.dev/muster/pkg/sandbox/with"
 )
 
@@ -109,14 +110,14 @@ func TestWhoCountsTowardsTheMinimum(t *testing.T) {
 }
 
 func TestTally(t *testing.T) {
-	group := &Group{Minimum: 1, Topology: Topology{Required: "rack"}}
+	group := &Group{Minimum: 1, Topology: topology.Constraint{Required: "rack"}}
 	required := func(key string) with.PodOption { return with.Annotation(v1alpha1.RequiredTopologyAnnotation, key) }
-	assert.Equal(t, Tally{PodSet: PodSet{Minimum: 1, Waiting: 1, Placed: 1, Topology: Topology{Required: "rack", Preferred: "row"},
-		Children: []*PodSet{{Name: leadsName, Minimum: 1, Placed: 1}}}, LowestPriority: -1, HighestPriority: 7, Created: second(3)},
+	assert.Equal(t, Tally{PodSet: PodSet{Minimum: 1, Waiting: 1, Placed: 1, Topology: topology.Constraint{Required: "rack", Preferred: "row"},
+		Children: []*PodSet{{Name: leadsName, Minimum: 1, Placed: 1}}}, LowestPriority: -1, HighestPriority: 7, Created: second(3), HasTopology: true},
 		count(group, member(Placed, with.Priority(7), createdAt(3)), member(Leaving, with.Priority(99), createdAt(1)),
 			member(Waiting, with.Priority(-1), with.Annotation(v1alpha1.PreferredTopologyAnnotation, "row"))))
 	assert.Contains(t, count(group, member(Waiting, required("zone"))).Problem, `both "rack" and "zone"`)
-	assert.Contains(t, count(&Group{Minimum: 1}, member(Waiting, required("not a key"))).Problem, `"not a key"`)
+	assert.Contains(t, count(&Group{Minimum: 1}, member(Waiting, required("rack=a"))).Problem, `"rack=a"`)
 	assert.Contains(t, count(nil, member(Waiting)).Problem, "does not exist")
 }
 

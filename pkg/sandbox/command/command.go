@@ -78,7 +78,7 @@ until nothing changes, and reports what was placed, evicted and left waiting.`,
 			return up(cmd.Context(), cmd.OutOrStdout(), options)
 		},
 	}
-	root.Flags().Uint16Var(&options.nodes, "nodes", 4, "number of simulated nodes")
+	root.Flags().Uint16Var(&options.nodes, "nodes", 8, "number of simulated nodes")
 	root.Flags().Uint16Var(&options.gpus, "gpus", 8, "nvidia.com/gpu on each node")
 	root.Flags().BoolVar(&options.dra, "dra", false, "publish the GPUs as DRA devices")
 	root.Flags().StringVar(&options.configFile, "config", "", "KubeSchedulerConfiguration `file` for the scheduler")

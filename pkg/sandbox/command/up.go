@@ -12,7 +12,6 @@ import (
 	"muster.dev/muster/pkg/sandbox/controlplane"
 	"muster.dev/muster/pkg/sandbox/kubelet"
 	"muster.dev/muster/pkg/sandbox/screen"
-	"muster.dev/muster/pkg/sandbox/with"
 )
 
 type upOptions struct {
@@ -66,14 +65,11 @@ func up(ctx context.Context, w io.Writer, options upOptions) (err error) {
 	}
 }
 
-func nodesOf(options upOptions) (objects []sandbox.Object) {
+func nodesOf(options upOptions) []sandbox.Object {
 	if options.dra {
 		return sandbox.DeviceNodes(int(options.nodes), int(options.gpus))
 	}
-	for i := range options.nodes {
-		objects = append(objects, with.NewNode(fmt.Sprintf("node-%d", i), with.GPUs(int(options.gpus))))
-	}
-	return objects
+	return sandbox.Nodes(int(options.nodes), int(options.gpus))
 }
 
 func showHints(out *screen.Screen, cluster *sandbox.Cluster, options upOptions) {

@@ -1,10 +1,15 @@
 package with
 
 import (
+	"strconv"
+
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	storagehelpers "k8s.io/component-helpers/storage/volume"
+
+	"muster.dev/muster/apis/v1alpha1"
 )
 
 // App labels an object for NextTo, AwayFrom and SpreadOver.
@@ -63,3 +68,14 @@ func NewVolume(name, label, value string) (*v1.PersistentVolume, *v1.PersistentV
 		Spec:       v1.PersistentVolumeClaimSpec{VolumeName: name, AccessModes: modes, Resources: v1.VolumeResourceRequirements{Requests: size}},
 	}
 }
+
+// Segments cuts a gang into segments of a size, each inside one domain of some levels.
+func Segments(size int, levels string) Meta {
+	return func(meta *metav1.ObjectMeta) {
+		Annotation(v1alpha1.SegmentSizeAnnotation, strconv.Itoa(size))(meta)
+		Annotation(v1alpha1.SegmentTopologyAnnotation, levels)(meta)
+	}
+}
+
+// Index is a pod's in an Indexed Job.
+func Index(index int) Meta { return Label(batchv1.JobCompletionIndexAnnotation, strconv.Itoa(index)) }

@@ -15,7 +15,7 @@ func (w judge) judgeBinds() {
 				sent := slices.ContainsFunc(other.binds, func(b *bind) bool { return b.worked && b.from <= request.from })
 				return other.ended > request.from && (sent || other.bound < view.from)
 			})
-			for _, fault := range []string{w.breaksNode(p, present, view), w.breaksLimit(p, present, view), w.breaksConstraint(p, present, view), w.breaksGang(p, view)} {
+			for _, fault := range []string{w.breaksNode(p, present, view), w.breaksLimit(p, present, view), w.breaksConstraint(p, present, view), w.breaksGang(p, view), w.breaksTopology(p, view)} {
 				if fault != "" {
 					w.t.Errorf("the bind of %s at %s %s", p.name, request.from, fault)
 				}

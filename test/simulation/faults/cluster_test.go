@@ -28,7 +28,8 @@ func (w *world) objectOf(n *node) *v1.Node {
 	if w.dra {
 		state.gpus = 0
 	}
-	object := with.NewNode(n.name, with.GPUs(state.gpus), with.CPU(strconv.Itoa(nodeCPUs)), with.Label(modelLabel, n.model))
+	object := with.NewNode(n.name, with.GPUs(state.gpus), with.CPU(strconv.Itoa(nodeCPUs)), with.Label(modelLabel, n.model),
+		with.Label("block", n.rack[:1]), with.Label("rack", n.rack[1:]))
 	object.Spec.Unschedulable = state.cordoned
 	return object
 }
@@ -37,13 +38,13 @@ func (n *node) exists() bool { return !n.state.latest().gone }
 
 // addNode may bring back the name of a node that has gone.
 func (w *world) addNode() {
-	n, gpus := &node{name: fmt.Sprint("n", len(w.nodes)), model: pick(w.random, models...)}, pick(w.random, 4, 8, 8)
+	n, gpus := &node{name: fmt.Sprint("n", len(w.nodes)), model: pick(w.random, models...), rack: w.drawRack()}, pick(w.random, 4, 8, 8)
 	if lost := filter(w.nodes, func(n *node) bool { return !n.exists() }); w.oneIn(2) && len(lost) > 0 {
 		n = lost[0]
 	} else {
 		w.nodes = append(w.nodes, n)
 	}
-	w.logf("%s joins with %d %s", n.name, gpus, n.model)
+	w.logf("%s joins rack %s with %d %s", n.name, n.rack, gpus, n.model)
 	n.state.set(w.now(), nodeState{gpus: gpus})
 	_, err := w.cluster.Client.CoreV1().Nodes().Create(w.t.Context(), w.objectOf(n), metav1.CreateOptions{})
 	w.must(err)

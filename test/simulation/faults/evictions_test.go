@@ -35,6 +35,8 @@ func (w judge) breaksRules(victim *pod, view span) string {
 		return "deletes a pod that is only waiting"
 	case w.splitsGang(victim, view):
 		return "leaves its gang running below its minimum or its role's"
+	case w.splitsSegment(victim, view):
+		return "leaves half a segment running"
 	case e.restarts():
 		return breaksRestart(victim, view)
 	case j == nil:

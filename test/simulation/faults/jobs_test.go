@@ -50,11 +50,12 @@ func (w director) addJob() {
 	j.daemon = w.steered && !j.gang && j.controller == unknownController && w.oneIn(2)
 	w.drawRole(j)
 	if !w.calm {
+		w.drawLayout(j)
 		w.constrain(j)
 	}
 	w.logf("%s: %d of %d x (%d GPUs %s, %d CPUs) %s, priority %d, queue %q, grouped=%t eager=%t neverPreempts=%t exit=%s limit=%s",
 		j.name, j.minimum.latest(), j.size, j.gpus, j.model, j.cpus, j.constraint, j.priority, j.queue, j.grouped, j.eager, j.neverPreempts, j.exitAfter, j.limit)
-	w.logf("  of a %q, role %+v, restarts=%t saves=%t claimsGPUs=%t sharesClaim=%t user=%q daemon=%t", j.controller, j.role, j.restarts, j.saves, j.claimsGPUs, j.sharesClaim, j.user, j.daemon)
+	w.logf("  of a %q, role %+v, layout %q, restarts=%t saves=%t claimsGPUs=%t sharesClaim=%t user=%q daemon=%t", j.controller, j.role, j.layout, j.restarts, j.saves, j.claimsGPUs, j.sharesClaim, j.user, j.daemon)
 	w.report(j)
 	w.reconcile(j)
 }
@@ -104,7 +105,7 @@ func (w *world) addPod(j *job, inRole bool, options ...with.PodOption) *pod {
 			options = append(options, option)
 		}
 	}
-	add(inRole, j.role.option())
+	add(inRole && !j.role.byRank, j.role.option())
 	add(j.controller != unknownController, with.Meta(tracking))
 	add(j.restarts, with.Annotation(v1alpha1.RestartAfterAnnotation, restartAfter.String()))
 	add(j.saves, with.Annotation(simulation.SavesAnnotation, ""))
@@ -112,16 +113,15 @@ func (w *world) addPod(j *job, inRole bool, options ...with.PodOption) *pod {
 	add(j.user != "", with.Label(userLabel, j.user))
 	add(j.limit > 0, with.TimeLimit(j.limit.String()))
 	add(j.neverPreempts, with.NeverPreempting())
-	w.cluster.Pod(p.name, slices.Concat(options, w.gpusOf(p), j.membership(), w.placementOf(p))...)
+	w.cluster.Pod(p.name, slices.Concat(options, w.gpusOf(p), j.membership(), w.placementOf(p), w.wire(p))...)
 	return p
 }
 
 // reconcile creates the pods that a job lacks. Those of its role come last, so that age does not favour them.
 func (w *world) reconcile(j *job) {
-	present := func(p *pod) bool { return p.succeeded || p.ended == never && (!j.eager || p.leaving == never) }
-	for !j.ended && count(j.pods, present) < j.size {
-		p := w.addPod(j, count(j.pods, func(p *pod) bool { return present(p) && !p.inRole }) >= j.size-j.role.size)
-		w.logf("  made %s, inRole=%t", p.name, p.inRole)
+	for !j.ended && count(j.pods, (*pod).present) < j.size {
+		p := w.addPod(j, count(j.pods, func(p *pod) bool { return p.present() && !p.inRole }) >= j.size-j.role.size)
+		w.logf("  made %s, index %d, inRole=%t", p.name, p.index, p.inRole)
 		if len(j.pods) == mostPods {
 			w.t.Errorf("%s is evicted in a loop", j.name)
 			j.ended = true

@@ -44,7 +44,9 @@ func (l *timeline[T]) during(s span) []T {
 
 type node struct {
 	name, model string
-	state       timeline[nodeState]
+	// rack is a letter for its block, and one for the rack in that.
+	rack  string
+	state timeline[nodeState]
 }
 
 type nodeState struct {
@@ -63,6 +65,7 @@ type job struct {
 	role                      role
 	controller                controller
 	constraint                constraint
+	layout                    layout
 	exitAfter, limit, runsFor time.Duration
 	promises                  []promise
 	pods                      []*pod
@@ -88,10 +91,11 @@ type job struct {
 }
 
 type pod struct {
-	name string
-	job  *job
-	node *node
-	cpus timeline[int]
+	name  string
+	job   *job
+	node  *node
+	index int
+	cpus  timeline[int]
 	// doomed is when the scheduler first asked to delete it, if only in a dry run.
 	created, bound, doomed, leaving, ended moment
 	succeeded, nominated, inRole           bool
@@ -158,7 +162,13 @@ func (p *pod) mayWait(s span) bool {
 func (p *pod) takesRoom() bool { return p.bound != never && p.ended == never }
 func (p *pod) runs() bool      { return p.takesRoom() && p.leaving == never }
 func (p *pod) waits() bool     { return min(p.bound, p.leaving, p.ended) == never }
-func (p *pod) counts() bool    { return p.runs() || p.succeeded }
+
+// present reports whether its controller needs no other pod in its place.
+func (p *pod) present() bool {
+	return p.succeeded || p.ended == never && (!p.job.eager || p.leaving == never)
+}
+
+func (p *pod) counts() bool { return p.runs() || p.succeeded }
 
 func count[T any](items []T, matches func(T) bool) int { return len(filter(items, matches)) }
 

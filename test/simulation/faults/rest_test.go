@@ -63,6 +63,7 @@ func (w judge) judgeRest() {
 			condition(object, v1.PodScheduled).Reason, "%s does not say why it waits", p.name)
 	}
 	w.judgeIdleDevices()
+	w.judgeRacks()
 	if !w.mayReserve() {
 		w.judgeUse()
 		w.judgeWaiting()
@@ -108,9 +109,9 @@ func (w judge) judgeWaiting() {
 			}
 		}
 		switch {
-		case w.room(j, (*pod).takesRoom) >= j.need():
+		case w.fits(j, (*pod).takesRoom):
 			w.t.Errorf("%s fits, but waits", j.name)
-		case plain && !j.neverPreempts && w.room(j, stays) >= j.need():
+		case plain && !j.neverPreempts && w.fits(j, stays):
 			w.t.Errorf("%s could preempt, but waits", j.name)
 		}
 	}

@@ -17,11 +17,13 @@ type role struct {
 	size, minimum int
 	// lead means that its one pod is marked as a master, and has no role label.
 	lead bool
+	// byRank means that no label marks it.
+	byRank bool
 }
 
 // drawRole leaves at least one of a gang's pods outside the role.
 func (w *world) drawRole(j *job) {
-	r := pick(w.random, role{}, role{}, role{}, role{1, 1, true}, role{1, 1, false}, role{2, 1, false}, role{2, 2, false})
+	r := pick(w.random, role{}, role{}, role{}, role{size: 1, minimum: 1, lead: true}, role{size: 1, minimum: 1}, role{size: 2, minimum: 1}, role{size: 2, minimum: 2})
 	if r.size < j.size && r.minimum <= j.minimum.latest() {
 		j.role = r
 	}

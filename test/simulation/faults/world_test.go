@@ -62,6 +62,8 @@ type settings struct {
 	steered bool
 	// timed jobs may have time limits. In a calm history, jobs only come and finish.
 	timed, calm bool
+	// networked gangs may have a topology.
+	networked bool
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -80,6 +82,7 @@ func newWorld(t *testing.T, cluster *simulation.Cluster, seed uint64, adjust fun
 		dra:          seed%3 == 2,
 		steered:      seed%2 == 1,
 		timed:        seed%5 >= 3,
+		networked:    seed%7 < 3,
 	}
 	adjust(&w.settings)
 	w.faulting = w.failures > 0
@@ -90,6 +93,9 @@ func newWorld(t *testing.T, cluster *simulation.Cluster, seed uint64, adjust fun
 	cluster.Pods.OnGone = w.onGone
 	w.trees.set(0, tree{})
 	for range 1 + w.random.IntN(3) {
+		w.addNode()
+	}
+	for w.networked && len(w.nodes) < 4 {
 		w.addNode()
 	}
 	for w.calm && count(w.nodes, func(n *node) bool { return n.state.latest().gpus == 8 }) < 4 {
