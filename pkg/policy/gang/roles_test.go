@@ -115,7 +115,7 @@ func TestTheMinimumIsTheSubGroupsNearestToRunning(t *testing.T) {
 		return made
 	}
 	tally := count(group, slices.Concat(in("0", Waiting), in("1", Waiting, Waiting), in("2", Waiting, Waiting), in("3", Placed, Waiting))...)
-	assert.Equal(t, map[string]int{"hosts": 4, "hosts/3": 2, "hosts/1": 2}, minimums(tally))
+	assert.Equal(t, map[string]int{"hosts": 4, "hosts/3": 2, "hosts/1": 2, "hosts/2": 0, "hosts/0": 0}, minimums(tally))
 	assert.Equal(t, 3, tally.Need())
 	assert.False(t, new(count(group, slices.Concat(in("0", Waiting), in("1", Waiting), in("2", Waiting), in("3", Waiting))...)).Complete(), "four halves are no two wholes")
 }
