@@ -17,6 +17,7 @@ import (
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/scheduler/lease"
+	"muster.dev/muster/pkg/scheduler/pending"
 	"muster.dev/muster/pkg/scheduler/wake"
 )
 
@@ -46,6 +47,16 @@ func (c *claims) noteChanges(changes ledger.DeviceChanges) {
 		if pod.Stage == gang.Waiting && !workloads.Has(pod.Workload) {
 			workloads.Insert(pod.Workload)
 			c.releaseOf(pod.Workload.At(gang.Waiting))
+		}
+	}
+}
+
+// sweep frees the claims that no turn will: those of no pod, and those of work that is kept out of the line.
+func (c *claims) sweep() {
+	c.release(c.scheduler.ledger.Devices.Orphans())
+	for entry := range c.scheduler.queue.Entries() {
+		if state := entry.State(); (state == pending.Inadmissible || state == pending.Blocked) && c.scheduler.holds.Of(entry.Workload) == nil {
+			c.releaseOf(entry.At(gang.Waiting))
 		}
 	}
 }

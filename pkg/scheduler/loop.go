@@ -211,7 +211,7 @@ func (l *loop) lead() {
 	l.gauges.publishGPUs()
 	l.every(gaugeInterval, l.gauges.publishGPUs)
 	l.every(recountInterval, func() { l.recount.due = true })
-	l.every(orphanInterval, func() { l.claims.release(l.ledger.Devices.Orphans()) })
+	l.every(orphanInterval, l.claims.sweep)
 	l.every(remindInterval, func() {
 		for entry := range l.queue.Entries() {
 			l.status.Pods.Remind(entry.Waiting[0].Object)

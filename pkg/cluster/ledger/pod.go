@@ -47,7 +47,7 @@ type Pod struct {
 	// lost means that its end has been noted, and replacement that it stands in for a pod that a paused queue has lost.
 	lost, replacement bool
 	// inherited is nil unless the pod replaces one that muster evicted.
-	inherited *Age
+	inherited    *Age
 	afterOverrun bool
 	timing       timing
 

@@ -94,7 +94,8 @@ func (w director) play() {
 	})
 	simulation.Pass(quiet)
 	w.locked(func() {
-		if !reserving {
+		// Work that waits gets an event each half hour.
+		if !reserving && w.now() < 30*time.Minute {
 			assert.Equal(w.t, writes, w.writes, "writes go on")
 		}
 		judge(w).judgeBinds()

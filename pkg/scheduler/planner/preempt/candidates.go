@@ -110,7 +110,7 @@ func (p *victimProblem) consider(c candidate, lacks []v1.ResourceName) {
 	c.reclaim = outsideQueues{}
 	if !p.draining {
 		p.result.DependsOnQuota = p.result.DependsOnQuota || p.Queue != nil && queue != ""
-		if p.closesCircle(lineage, c.charge) || c.hold == nil && p.protected(c.pod, queue) {
+		if p.closesCircle(&c, lineage) || c.hold == nil && p.protected(c.pod, queue) {
 			return
 		}
 		if p.reclaim != nil && c.charge != nil {
@@ -121,8 +121,28 @@ func (p *victimProblem) consider(c candidate, lacks []v1.ResourceName) {
 }
 
 // closesCircle reports whether the victim reclaimed its room from work like the preemptor, and is still owed that room.
-func (p *victimProblem) closesCircle(lineage *ledger.Lineage, charge *quota.Charge) bool {
-	return lineage.Bars(p.classes) && (charge == nil || !p.Ledger.Quotas.Borrowing(charge, lineage.ReclaimLevels))
+// Its queue's lower priorities do not count against that, since it could evict those and reclaim again.
+func (p *victimProblem) closesCircle(c *candidate, lineage *ledger.Lineage) bool {
+	if !lineage.Bars(p.classes) || c.charge == nil {
+		return lineage.Bars(p.classes)
+	} else if !p.Ledger.Quotas.Borrowing(c.charge, lineage.ReclaimLevels) {
+		return true
+	}
+	owed, known := p.owedButForLower[c.workload()]
+	if !known {
+		checkpoint := p.Cluster.Checkpoint()
+		for pod := range p.Ledger.Pods() {
+			if pod.Queue() == c.charge.Queue && pod.Workload != nil && pod.Workload.Tally.HighestPriority < c.pod.Priority() {
+				for _, charge := range pod.Charges() {
+					p.Cluster.Refund(charge)
+				}
+			}
+		}
+		owed = !p.Ledger.Quotas.Borrowing(c.charge, lineage.ReclaimLevels)
+		p.owedButForLower[c.workload()] = owed
+		p.Cluster.Rollback(p.ctx, checkpoint)
+	}
+	return owed
 }
 
 // protected reports whether the pod has a protection now.

@@ -24,7 +24,8 @@ type victimProblem struct {
 	resources     []v1.ResourceName
 	demand, takes amount.Amounts
 	// classes are the preemptor's, for the guard against circles of eviction.
-	classes []ledger.Class
+	classes         []ledger.Class
+	owedButForLower map[*ledger.Workload]bool
 
 	// candidates matches problem.Pods, and accounts problem.Quotas.
 	candidates []candidate
@@ -42,7 +43,8 @@ type victimProblem struct {
 }
 
 func (s *search) newVictimProblem(groups []shapeGroup) *victimProblem {
-	p := &victimProblem{search: s, groups: groups, demand: amount.Amounts{}, takes: amount.Amounts{}, demanded: map[int][]int{}}
+	p := &victimProblem{search: s, groups: groups, demand: amount.Amounts{}, takes: amount.Amounts{}, demanded: map[int][]int{},
+		owedButForLower: map[*ledger.Workload]bool{}}
 	for _, group := range groups {
 		p.classes = append(p.classes, ledger.ClassOf(s.Ledger.Pod(group.members[0].Pod().UID), s.Admission.Queue))
 		for _, member := range group.members {
