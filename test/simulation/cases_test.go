@@ -201,6 +201,32 @@ func TestReclaimInsideAParentThatBorrowsEndsTheCircleOfEvictions(t *testing.T) {
 	})
 }
 
+// The reclaimer's queue borrows again as soon as its own low priority is back, on another node.
+func TestQueueThatBorrowsOnlyForItsLowerPrioritiesEndsTheCircleOfEvictions(t *testing.T) {
+	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
+		jobs := map[byte][]with.PodOption{
+			'o': {with.GPUs(8), with.Queue("owed"), with.Priority(5)},
+			'n': {with.GPUs(8), with.Priority(10)},
+			'h': {with.GPUs(8), with.Queue("other"), with.Priority(20)},
+			'l': {with.GPUs(4), with.Queue("owed")},
+		}
+		submit := func(name string) { c.Pod(name, jobs[name[0]]...) }
+		c.Pods.OnGone = func(pod *v1.Pod) { submit(pod.Name + "x") }
+		c.Node("big", with.GPUs(8))
+		c.Node("small", with.GPUs(4))
+		c.SetQueue(with.NewQueue("owed", with.Guaranteed(8)))
+		c.SetQueue(with.NewQueue("other"))
+		c.Start(simulation.Options{})
+		for _, name := range []string{"none", "high", "low", "owed"} {
+			submit(name)
+			simulation.Pass(time.Minute)
+		}
+		simulation.Pass(10 * time.Minute)
+		assert.ElementsMatch(t, []string{"none", "high", "low"}, c.Pods.Evicted())
+		assert.Equal(t, "big", nodeOf(c, "owed"))
+	})
+}
+
 func TestBindThatTimesOutAfterItWorkedKeepsItsRoomWhileTheWatchLags(t *testing.T) {
 	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
 		c.Pods.LiveLag = time.Minute
