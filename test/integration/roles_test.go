@@ -147,5 +147,7 @@ func TestVolcanosSubGroupsAreMinimums(t *testing.T) {
 	c.Says("ray", v1alpha1.ReasonWaitingForGang, "hosts")
 	host("ray-b-1", "b")
 	c.Binds("ray-b", 2)
+	c.Says("ray-a", v1alpha1.ReasonWaitingForGang, `segment "hosts/a" lacks 1`)
+	host("ray-a-1", "a")
 	c.Says("ray-a", v1.PodReasonUnschedulable)
 }

@@ -29,6 +29,8 @@ func TestADiagnosisIsRenderedAndReadBack(t *testing.T) {
 	for want, d := range map[string]*Diagnosis{
 		`WaitingForGang: gang ns/g has 2 of the 4 members that it needs, and its role "ps" lacks 1, and 1 more that are gated`: {
 			Cause: MembersMissing, Gang: &Gang{Name: "ns/g", Minimum: 4, Present: 2, Gated: 1, ShortRole: "ps", RoleLacks: 1}},
+		`WaitingForGang: gang ns/g has 3 members, but its segment "hosts/a" lacks 1`: {
+			Cause: MembersMissing, Gang: &Gang{Name: "ns/g", Minimum: 2, Present: 3, ShortRole: "hosts/a", ShortIsSegment: true, RoleLacks: 1}},
 		`WaitingForGang: gang ns/g: a bad label`:    {Cause: InvalidGang, Gang: &Gang{Name: "ns/g"}, Detail: "a bad label"},
 		`WaitingForQueue: queue "q" does not exist`: {Cause: QueueRefuses, Queue: "q", Detail: `queue "q" does not exist`},
 		`WaitingForQueue: queue "q" is short of memory: asked 1Gi, used 512Mi, limit 1Gi`: {

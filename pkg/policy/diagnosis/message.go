@@ -45,7 +45,9 @@ func (d *Diagnosis) subject() string {
 
 func (g *Gang) missingText() string {
 	text := fmt.Sprintf("gang %s has %d of the %d members that it needs", g.Name, g.Present, g.Minimum)
-	if g.RoleLacks > 0 {
+	if g.RoleLacks > 0 && g.Present >= g.Minimum {
+		text = fmt.Sprintf("gang %s has %d members, but its %s lacks %d", g.Name, g.Present, SetName(g.ShortRole, g.ShortIsSegment), g.RoleLacks)
+	} else if g.RoleLacks > 0 {
 		text += fmt.Sprintf(", and its %s lacks %d", SetName(g.ShortRole, g.ShortIsSegment), g.RoleLacks)
 	}
 	if g.Gated > 0 {
