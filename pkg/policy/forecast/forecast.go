@@ -88,11 +88,12 @@ func (p *Problem) Solve(effort int) {
 				job.Start, best = start, shapes
 			}
 		}
-		if s.effort < 0 {
+		switch {
+		case s.effort < 0:
 			job.Start = Never // a better domain may not have been tried
-		} else if job.Start == 0 && job.Refused {
+		case job.Start == 0 && job.Refused:
 			job.Start = Never
-		} else if job.Start < Never {
+		case job.Start < Never:
 			s.book(job, best, job.Start)
 		}
 	}

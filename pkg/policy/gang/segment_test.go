@@ -69,7 +69,7 @@ func describe(members []*Member) string {
 }
 
 func TestSegments(t *testing.T) {
-	pairs, role := with.Segments(2, "rack"), func(name string, minimum int) with.PodOption { return with.Role(name, minimum) }
+	pairs, role := with.Segments(2, "rack"), with.Role
 	indexed := func(stage Stage, indexes ...int) (members []*Member) {
 		for _, index := range indexes {
 			members = append(members, named(fmt.Sprint("p", index), stage, pairs, with.Index(index)))

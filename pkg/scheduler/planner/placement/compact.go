@@ -29,11 +29,12 @@ func (p *search) withinPreferred(scope []*Node) Outcome {
 
 	// 2. Find out how many members can be placed at all.
 	anywhere := p.fill([][]*Node{scope})
-	if len(anywhere.Places) < len(outcome.Places) {
+	switch {
+	case len(anywhere.Places) < len(outcome.Places):
 		return outcome
-	} else if anywhere.Failure != nil {
+	case anywhere.Failure != nil:
 		return anywhere
-	} else if len(anywhere.Places) < c.wanted || c.chosen == nil {
+	case len(anywhere.Places) < c.wanted || c.chosen == nil:
 		c.wanted = min(c.wanted, len(anywhere.Places))
 		outcome = c.try()
 	}
