@@ -123,7 +123,8 @@ func TestAutoscaledRayClusterStartsWithAWholeReplica(t *testing.T) {
 	assert.NotEmpty(t, workers[0].Labels[replica])
 	assert.Equal(t, workers[0].Labels[replica], workers[1].Labels[replica])
 
-	// A replica above the minimum is not kept whole.
 	c.addNodes(1)
-	c.Binds("rl", 4)
+	c.Stays(harness.Moment, "half a replica is not placed", func() bool { return len(c.Placed("rl")) == 3 })
+	c.addNodes(1)
+	c.Binds("rl", 5)
 }

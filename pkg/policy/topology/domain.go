@@ -145,10 +145,11 @@ func Tighter[N Node](a, b *Domain[N]) int {
 }
 
 // WidestShort returns the key of the widest level at which no domain has room for some members, or else the narrowest.
+// It skips a level with one domain, which may only be the one that the gang around the members is tried in.
 func (d *Domain[N]) WidestShort(members int) (key string) {
 	for level := d.Children; len(level) > 0; level = childrenOf(level) {
 		key = level[0].Key
-		if !slices.ContainsFunc(level, func(domain *Domain[N]) bool { return domain.Room >= members }) {
+		if len(level) > 1 && !slices.ContainsFunc(level, func(domain *Domain[N]) bool { return domain.Room >= members }) {
 			break
 		}
 	}

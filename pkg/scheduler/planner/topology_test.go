@@ -134,6 +134,8 @@ func TestAFailureNamesItsLevel(t *testing.T) {
 		"Aa2 Ab1 Ba1": {options{requires("block,rack")}, diagnosis.Misfit{Level: "block", Closest: "A/a", Need: 4, Fit: 2}},
 		"Aa3 Ab2": {options{with.Segments(4, "rack")},
 			diagnosis.Misfit{Set: "segment 0", IsSegment: true, Level: "rack", Closest: "a", Need: 4, Fit: 3, Segments: 1, SmallerSize: 2}},
+		"Aa3 Ba3": {options{requires("block"), with.Segments(2, "block,rack")},
+			diagnosis.Misfit{Set: "segment 1", IsSegment: true, Level: "rack", Closest: "A/a", Need: 2, Fit: 1, Segments: 2, SegmentsFit: 1}},
 		"Aa4": {options{with.Role("decode", 1), with.Annotation(v1alpha1.RoleTopologyAnnotation, "row")}, diagnosis.Misfit{Set: "decode", Level: "row", Unknown: true, Need: 4}},
 	} {
 		c := fabric(t, racks)

@@ -19,6 +19,7 @@ import (
 	_ "volcano.sh/volcano/pkg/controllers/job"
 	_ "volcano.sh/volcano/pkg/controllers/podgroup"
 	_ "volcano.sh/volcano/pkg/controllers/queue"
+	_ "volcano.sh/volcano/pkg/webhooks/admission/hypernodes/validate"
 	_ "volcano.sh/volcano/pkg/webhooks/admission/jobs/mutate"
 	_ "volcano.sh/volcano/pkg/webhooks/admission/jobs/validate"
 	_ "volcano.sh/volcano/pkg/webhooks/admission/podgroups/validate"
@@ -27,7 +28,7 @@ import (
 )
 
 // startVolcano runs the controllers of Jobs, PodGroups and Queues, and the
-// webhooks that Volcano's installer enables for those, with their flags' defaults.
+// webhooks that Volcano's installer enables for those and for HyperNodes, with their flags' defaults.
 func startVolcano(ctx context.Context, env environment) error {
 	kube, own := kubernetes.NewForConfigOrDie(env.config), volcano.NewForConfigOrDie(env.config)
 	defaults := controlleroptions.NewServerOption()
@@ -50,7 +51,7 @@ func startVolcano(ctx context.Context, env environment) error {
 func addVolcanoWebhooks(ctx context.Context, env environment, kube kubernetes.Interface, own volcano.Interface) error {
 	defaults := webhookoptions.NewConfig()
 	defaults.AddFlags(pflag.NewFlagSet("webhooks", pflag.ContinueOnError))
-	defaults.EnabledAdmission = "/jobs/mutate,/jobs/validate,/podgroups/validate,/queues/mutate,/queues/validate"
+	defaults.EnabledAdmission = "/jobs/mutate,/jobs/validate,/podgroups/validate,/queues/mutate,/queues/validate,/hypernodes/validate"
 
 	factory := volcanoinformers.NewSharedInformerFactory(own, 0)
 	queues := factory.Scheduling().V1beta1().Queues()
