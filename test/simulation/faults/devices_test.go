@@ -151,7 +151,9 @@ func (w judge) judgeIdleDevices() {
 	for _, claim := range w.cluster.Claims.All() {
 		used := slices.ContainsFunc(w.pods, func(p *pod) bool {
 			object := w.cluster.Pods.Get(p.name)
-			return p.takesRoom() && (metav1.IsControlledBy(&claim, object) ||
+			// A reservation may lapse just now, and the bind that follows writes its claims first.
+			binding := p.prepared <= w.now() && w.now() <= p.prepared+slowestWrite
+			return (p.takesRoom() || binding && object != nil) && (metav1.IsControlledBy(&claim, object) ||
 				slices.ContainsFunc(object.Spec.ResourceClaims, func(named v1.PodResourceClaim) bool { return named.Name == claim.Name }))
 		})
 		assert.True(w.t, used || claim.Status.Allocation == nil, "%s keeps %v for no pod that runs", claim.Name, devicesOf(&claim))

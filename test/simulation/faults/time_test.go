@@ -127,7 +127,8 @@ func (w judge) judgePromises() {
 			for _, member := range filter(j.pods, func(member *pod) bool { return member.bound >= p.made }) {
 				started = min(started, member.bound)
 			}
-			due := p.start + simulation.GracePeriod + promiseSlack
+			// The write that announces the victims may still carry an estimate that has passed.
+			due := max(p.start, p.made) + simulation.GracePeriod + promiseSlack
 			wait := span{p.made - promiseSlack, min(started, due)}
 			switch {
 			case w.failures > 0 || w.excuses(j, wait):
