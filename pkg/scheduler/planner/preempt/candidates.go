@@ -121,27 +121,30 @@ func (p *victimProblem) consider(c candidate, lacks []v1.ResourceName) {
 }
 
 // closesCircle reports whether the victim reclaimed its room from work like the preemptor, and is still owed that room.
-// Its queue's lower priorities do not count against that, since it could evict those and reclaim again.
 func (p *victimProblem) closesCircle(c *candidate, lineage *ledger.Lineage) bool {
-	if !lineage.Bars(p.classes) || c.charge == nil {
-		return lineage.Bars(p.classes)
-	} else if !p.Ledger.Quotas.Borrowing(c.charge, lineage.ReclaimLevels) {
-		return true
+	if !lineage.Bars(p.classes) {
+		return false
 	}
-	owed, known := p.owedButForLower[c.workload()]
-	if !known {
-		checkpoint := p.Cluster.Checkpoint()
-		for pod := range p.Ledger.Pods() {
-			if pod.Queue() == c.charge.Queue && pod.Workload != nil && pod.Workload.Tally.HighestPriority < c.pod.Priority() {
-				for _, charge := range pod.Charges() {
-					p.Cluster.Refund(charge)
-				}
+	return c.charge == nil || !p.Ledger.Quotas.Borrowing(c.charge, lineage.ReclaimLevels) || p.borrowsOnlyForLower(c, lineage.ReclaimLevels)
+}
+
+// borrowsOnlyForLower reports whether the victim's queue would not borrow without its lower priorities. The victim could evict those and reclaim again.
+// The answer is kept, because it visits every pod.
+func (p *victimProblem) borrowsOnlyForLower(c *candidate, levels quota.Levels) bool {
+	if owed, known := p.owedButForLower[c.workload()]; known {
+		return owed
+	}
+	checkpoint := p.Cluster.Checkpoint()
+	for pod := range p.Ledger.Pods() {
+		if pod.Queue() == c.charge.Queue && pod.Workload != nil && pod.Workload.Tally.HighestPriority < c.pod.Priority() {
+			for _, charge := range pod.Charges() {
+				p.Cluster.Refund(charge)
 			}
 		}
-		owed = !p.Ledger.Quotas.Borrowing(c.charge, lineage.ReclaimLevels)
-		p.owedButForLower[c.workload()] = owed
-		p.Cluster.Rollback(p.ctx, checkpoint)
 	}
+	owed := !p.Ledger.Quotas.Borrowing(c.charge, levels)
+	p.Cluster.Rollback(p.ctx, checkpoint)
+	p.owedButForLower[c.workload()] = owed
 	return owed
 }
 
