@@ -63,7 +63,8 @@ soak:
 	go test -timeout 0 ./test/simulation/faults -histories $(HISTORIES) -pods 100000
 
 # The race detector needs a build of its own. These packages leave the API server out of it, and without inlining it is quicker.
-RACE := go test -race -vet=off -gcflags='all=-l -dwarf=false'
+# It crashes when two threads fire timers of one synctest bubble (golang/go#78156). On one thread it still finds races.
+RACE := go test -race -cpu 1 -vet=off -gcflags='all=-l -dwarf=false'
 race:
 	$(RACE) $(addprefix ./pkg/,cluster/... policy/quota policy/gang policy/order policy/load scheduler/... plugins/...)
 	$(RACE) ./test/simulation/faults -run Histories -histories 20
