@@ -88,3 +88,36 @@ subjects:
 - apiGroup: rbac.authorization.k8s.io
   kind: User
   name: system:kube-scheduler
+---
+# What kubectl muster reads beyond a tenant's own namespace. Bind it with a
+# ClusterRoleBinding. It shows no pod, Job, group, claim or event.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-viewer
+  labels:
+    app.kubernetes.io/name: muster
+rules:
+- apiGroups: [muster.dev, scheduling.volcano.sh]
+  resources: [queues]
+  verbs: [get, list, watch]
+- apiGroups: [scheduling.x-k8s.io]
+  resources: [elasticquotas]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list, watch]
+# A namespace's labels choose its queue, and say which queues admit it.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]
+# The nodes' devices, domains and load.
+- apiGroups: [resource.k8s.io]
+  resources: [deviceclasses, resourceslices]
+  verbs: [get, list, watch]
+- apiGroups: [topology.volcano.sh]
+  resources: [hypernodes]
+  verbs: [get, list, watch]
+- apiGroups: [metrics.k8s.io]
+  resources: [nodes]
+  verbs: [list]

@@ -6,11 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -27,7 +27,7 @@ const completer = "kubectl_complete-muster"
 
 // Main runs the command and returns its exit status.
 func Main() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	klog.SetLogger(klog.Logger{}) // client-go logs the errors that it also returns
 	root := New()
@@ -38,13 +38,10 @@ func Main() int {
 	if err == nil {
 		return 0
 	}
-	var unreachable *url.Error
 	if ctx.Err() != nil {
 		err = errors.New("interrupted")
-	} else if errors.As(err, &unreachable) {
-		err = fmt.Errorf("cannot reach the API server (see --kubeconfig and --context): %w", unreachable.Err)
 	}
-	fmt.Fprintln(os.Stderr, "error:", term.Escape(strings.Join(strings.Fields(err.Error()), " ")))
+	fmt.Fprintln(os.Stderr, "error:", term.Escape(snapshot.Describe(err)))
 	return 1
 }
 
@@ -71,6 +68,13 @@ func New() *cobra.Command {
 		Version:     version.String(),
 
 		SilenceUsage: true, SilenceErrors: true,
+		// The format is checked first, since some commands change the cluster before they write.
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if o.format == term.CSV && cmd.Annotations[hasCSV] == "" && cmd.Name() != cobra.ShellCompRequestCmd {
+				return term.ErrNoCSV
+			}
+			return nil
+		},
 	}
 	flags := root.PersistentFlags()
 	o.kube.AddFlags(flags)
@@ -82,9 +86,16 @@ func New() *cobra.Command {
 	flags.Lookup("context").Usage = "the kubeconfig context to use"
 	flags.Lookup("namespace").Usage = "the namespace, if not the context's"
 	flags.VarP(&o.format, "output", "o", strings.Join(term.Formats(), ", "))
-	root.AddCommand(o.why(), o.queues(), o.gangs(), o.nodes(), o.preflight(), o.cleanup())
+	root.AddCommand(o.jobs(), o.why(), o.queues(), o.usage(), o.gangs(), o.nodes(), o.ui(), o.pause(), o.resume(), o.bump(), o.preflight(), o.cleanup())
 	o.completeFlags(root)
 	return root
+}
+
+const hasCSV = "csv"
+
+func withCSV(cmd *cobra.Command) *cobra.Command {
+	cmd.Annotations = map[string]string{hasCSV: "true"}
+	return cmd
 }
 
 func (o *options) connect() (session, error) {
@@ -121,10 +132,14 @@ func (s session) load(ctx context.Context, needed ...snapshot.Sight) (*snapshot.
 	if err != nil {
 		return nil, err
 	}
+	return loaded, needs(loaded, needed...)
+}
+
+func needs(loaded *snapshot.Snapshot, needed ...snapshot.Sight) error {
 	for _, sight := range needed {
 		if !loaded.Sees(sight) {
-			return nil, fmt.Errorf("you may not list %s; `kubectl muster why` works with rights in one namespace", sight)
+			return fmt.Errorf("you may not list %s. `kubectl muster why` and `jobs` work with rights in one namespace, and the ClusterRole muster-viewer adds queues and nodes", sight)
 		}
 	}
-	return loaded, nil
+	return nil
 }

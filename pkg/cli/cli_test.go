@@ -23,7 +23,10 @@ func TestBadUsageNamesItsCause(t *testing.T) {
 	for line, cause := range map[string]string{
 		"why":                              "name a pod",
 		"queues -o table":                  "must be one of json, yaml, wide",
-		"queues vision":                    `"vision"`,
+		"gangs vision":                     `"vision"`,
+		"pause":                            "name one queue",
+		"pause vision -o csv":              "-o csv is only for",
+		"ui --port 70000":                  "--port",
 		"qeues":                            "Did you mean",
 		"queues --kubeconfig=no-such-file": "no-such-file",
 	} {

@@ -12,39 +12,56 @@ import (
 	"muster.dev/muster/pkg/cli/gangs"
 	"muster.dev/muster/pkg/cli/nodes"
 	"muster.dev/muster/pkg/cli/preflight"
-	"muster.dev/muster/pkg/cli/queues"
 	"muster.dev/muster/pkg/cli/snapshot"
+	"muster.dev/muster/pkg/cli/subject"
 	"muster.dev/muster/pkg/cli/term"
 	"muster.dev/muster/pkg/cli/why"
 	"muster.dev/muster/pkg/policy/topology"
 )
 
 func (o *options) why() *cobra.Command {
-	return &cobra.Command{
-		Use:   "why (POD | job/NAME | gang/NAME)",
-		Short: "Say why work waits or was evicted, and what would start it",
-		Example: `  kubectl muster why train-0 -n vision
+	cmd := o.aboutSubject("why", "Say why work waits or was evicted, and what would start it",
+		func(ctx context.Context, s session, loaded *snapshot.Snapshot, named subject.Subject) (term.Report, error) {
+			return orNothing(why.Ask(ctx, s.Clients, loaded, named))
+		})
+	cmd.Example = `  kubectl muster why train-0 -n vision
   kubectl muster why job/train
-  kubectl muster why gang/train -o json`,
+  kubectl muster why deploy/serve
+  kubectl muster why gang/train -o json`
+	return cmd
+}
+
+// aboutSubject is a command that takes a pod, a gang or an owner of pods.
+func (o *options) aboutSubject(name, short string, report func(context.Context, session, *snapshot.Snapshot, subject.Subject) (term.Report, error)) *cobra.Command {
+	return &cobra.Command{
+		Use: name + " (POD | gang/NAME | KIND/NAME)", Short: short,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {
-				return errors.New("name a pod, job/NAME or gang/NAME; `kubectl muster gangs` lists the gangs")
+				return errors.New("name a pod, gang/NAME, or an owner such as job/NAME; `kubectl muster jobs` lists the work")
 			}
 			return nil
 		},
 		ValidArgsFunction: o.completeSubject,
 		RunE: o.run(func(ctx context.Context, s session, args []string) (term.Report, error) {
-			subject, err := why.Parse(s.namespace, args)
+			named, err := subject.Parse(s.namespace, args)
 			if err != nil {
 				return nil, err
 			}
-			answer, err := why.Ask(ctx, s.Clients, subject)
+			loaded, err := s.load(ctx)
 			if err != nil {
 				return nil, err
 			}
-			return answer, nil
+			return report(ctx, s, loaded, named)
 		}),
 	}
+}
+
+// orNothing keeps a nil pointer from passing for a report.
+func orNothing[R term.Report](report R, err error) (term.Report, error) {
+	if err != nil {
+		return nil, err
+	}
+	return report, nil
 }
 
 // listing is a command with no arguments.
@@ -60,16 +77,6 @@ func clusterWide(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().BoolP("all-namespaces", "A", false, "")
 	cmd.Flags().Lookup("all-namespaces").Hidden = true
 	return cmd
-}
-
-func (o *options) queues() *cobra.Command {
-	return clusterWide(o.listing("queues", "Show the tree of queues with their use, guarantee and limit", func(ctx context.Context, s session) (term.Report, error) {
-		loaded, err := s.load(ctx, snapshot.Queues)
-		if err != nil {
-			return nil, err
-		}
-		return queues.New(loaded), nil
-	}))
 }
 
 func (o *options) gangs() *cobra.Command {
@@ -93,20 +100,22 @@ func (o *options) gangs() *cobra.Command {
 	return cmd
 }
 
+const topologyUsage = "group by these node `labels`, the widest first, such as block,rack; by default the gangs' or the zone"
+
 func (o *options) nodes() *cobra.Command {
 	var levels, selector string
-	cmd := o.listing("nodes", "Map the GPUs that are used, held, free and stranded", func(ctx context.Context, s session) (term.Report, error) {
+	cmd := o.listing("nodes", "Map the GPUs that are used, held, reserved, free and unusable", func(ctx context.Context, s session) (term.Report, error) {
 		chosen, err := labels.Parse(selector)
 		if err != nil {
 			return nil, fmt.Errorf("--selector: %w", err)
 		}
-		loaded, err := s.load(ctx, snapshot.Nodes, snapshot.OtherPods)
+		loaded, err := s.load(ctx, snapshot.Nodes)
 		if err != nil {
 			return nil, err
 		}
 		return nodes.New(loaded, nodes.ReadLoad(ctx, s.Clients), topology.ParseLevels(levels), chosen), nil
 	})
-	cmd.Flags().StringVar(&levels, "topology", "", "group by these node `labels`, the widest first, such as block,rack; by default the gangs' or the zone")
+	cmd.Flags().StringVar(&levels, "topology", "", topologyUsage)
 	cmd.Flags().StringVarP(&selector, "selector", "l", "", "show only nodes with these `labels`")
 	return clusterWide(cmd)
 }

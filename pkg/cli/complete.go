@@ -11,10 +11,12 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
+	"muster.dev/muster/pkg/cluster/dialect"
 	"muster.dev/muster/pkg/policy/gang"
 )
 
@@ -55,6 +57,19 @@ func (o *options) completeSubject(cmd *cobra.Command, args []string, typed strin
 		jobs, _ := snapshot.List[batchv1.Job](ctx, s.Kube.BatchV1().Jobs(s.namespace).List, metav1.ListOptions{})
 		for _, job := range jobs {
 			names = append(names, "job/"+job.Name)
+		}
+		return names
+	})(cmd, args, typed)
+}
+
+func (o *options) completeQueue(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return o.completeWith(func(ctx context.Context, s session) (names []string) {
+		queues, _ := snapshot.List[unstructured.Unstructured](ctx, s.Dynamic.Resource(dialect.Queues.Resource).List, metav1.ListOptions{})
+		for _, queue := range queues {
+			names = append(names, queue.GetName())
 		}
 		return names
 	})(cmd, args, typed)

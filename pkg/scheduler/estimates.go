@@ -10,6 +10,7 @@ import (
 	"muster.dev/muster/pkg/cluster/hold"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/hooks"
+	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/policy/forecast"
 	"muster.dev/muster/pkg/policy/order"
@@ -28,7 +29,7 @@ const (
 	forecastEffort = 20_000_000
 )
 
-// estimates tells waiting work when it is expected to start. It costs nothing while no pod has a time limit.
+// estimates tells waiting work when it is expected to start, and what it reserves. It costs nothing while there is no time limit or reservation.
 type estimates struct {
 	*Scheduler
 	// told has what the first waiting member of each workload says, if that is anything.
@@ -42,8 +43,8 @@ type estimates struct {
 func (e *estimates) adopt() {
 	for entry := range e.queue.Entries() {
 		for _, pod := range entry.Waiting {
-			if stored := diagnosis.Stored(pod.Object); stored != nil && !stored.Start.IsZero() {
-				e.told[pod] = stored.Estimate
+			if stored := diagnosis.EstimateOf(pod.Object); !stored.Empty() {
+				e.told[pod] = stored
 			}
 		}
 	}
@@ -52,7 +53,7 @@ func (e *estimates) adopt() {
 // noteChange has a forecast made soon.
 func (e *estimates) noteChange() {
 	e.stale = true
-	if !e.busy && (e.ledger.TimeLimits.Any() || len(e.told) > 0) {
+	if !e.busy && (e.ledger.TimeLimits.Any() || len(e.told) > 0 || len(e.holds.Reservations()) > 0) {
 		e.busy = true
 		e.inbox.After(max(forecastDelay, time.Until(e.notBefore)), func() { e.due = true })
 	}
@@ -63,31 +64,45 @@ func (e *estimates) flush() {
 	if !e.due {
 		return
 	}
-	began, line := time.Now(), e.line()
+	began, found := time.Now(), e.ofReservers()
 	e.due, e.stale = false, false
+	var line []*hooks.QueuedWorkload
+	if e.ledger.TimeLimits.Any() {
+		line = e.line()
+	}
 	if len(line) == 0 {
-		e.finish(began, nil)
+		e.finish(began, found)
 		return
 	}
 	problem := e.planner.Forecast(e.ctx, line, began, func() bool { return time.Since(began) > forecastBudget })
-	pods, found := make([]*ledger.Pod, len(problem.Jobs)), map[*ledger.Pod]diagnosis.Estimate{}
+	pods := make([]*ledger.Pod, len(problem.Jobs))
 	for i, w := range line[:len(pods)] {
 		// Work that would fit now waits for something that arithmetic does not show. Starts that counted on it would move with the clock.
 		pods[i], problem.Jobs[i].Refused = w.Waiting[0], true
-		// A reservation's own start is what backfill keeps to.
-		if held := e.holds.Of(w.Workload); held != nil && !held.Start.IsZero() {
-			found[pods[i]] = diagnosis.Estimate{Start: held.Start.UTC(), Reserved: true}
-		}
 	}
 	go func() {
 		problem.Solve(forecastEffort)
 		for i, job := range problem.Jobs {
-			if _, reserves := found[pods[i]]; !reserves && job.Start < forecast.Never {
-				found[pods[i]] = diagnosis.Estimate{Start: time.Unix(began.Unix()+job.Start, 0).UTC()}
+			if estimate := found[pods[i]]; !estimate.Reserved && job.Start < forecast.Never {
+				estimate.Start = time.Unix(began.Unix()+job.Start, 0).UTC()
+				found[pods[i]] = estimate
 			}
 		}
 		e.inbox.Post(func() { e.finish(began, found) })
 	}()
+}
+
+// ofReservers gives a reservation its own start, if it has one, since that is what backfill keeps to.
+func (e *estimates) ofReservers() map[*ledger.Pod]diagnosis.Estimate {
+	found := map[*ledger.Pod]diagnosis.Estimate{}
+	for _, held := range e.holds.Reservations() {
+		gpus := map[string]float64{}
+		for _, spot := range held.Spots {
+			gpus[spot.Node] += float64(spot.Room.Amounts.GPUs(e.ledger.Quotas.GPUs, nil)) / amount.Whole
+		}
+		found[e.queue.Entry(held.Workload).Waiting[0]] = diagnosis.Estimate{Start: held.Start.UTC(), Reserved: !held.Start.IsZero()}.Reserving(gpus)
+	}
+	return found
 }
 
 // line returns the first workloads that have found no room, in the order that they would start in if each then ran.

@@ -180,6 +180,9 @@ func (h *holds) noteChange(held *hold.Hold) {
 	s := h.scheduler
 	s.planner.Invalidate()
 	s.status.Objects.NoteQueue(held.Queue)
+	if held.Kind == hold.Reservation {
+		s.estimates.noteChange()
+	}
 	if entry := s.queue.Entry(held.Workload); entry != nil {
 		s.queue.SetHolding(entry, h.Of(held.Workload))
 	}

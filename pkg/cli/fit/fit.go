@@ -12,6 +12,7 @@ import (
 
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/policy/amount"
+	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/quota"
 	"muster.dev/muster/pkg/policy/topology"
 )
@@ -55,6 +56,8 @@ type Gap struct {
 	// Nearest is the suitable node that is closest to taking one more, and Lacks what it is short of.
 	Nearest *snapshot.Room
 	Lacks   amount.Amounts
+	// Uncordon has cordoned nodes that together have room for all of them, if there are such.
+	Uncordon []string
 }
 
 // Overdraft is a limit, and by how much it would be passed.
@@ -107,9 +110,9 @@ func (c *Calculator) Domains(waiter *snapshot.Waiter, shapes []*Shape) []Domain 
 // Try places the starters greedily and leaves the snapshot as it was. With ignoreHolds, held nodes count as free.
 func (c *Calculator) Try(waiter *snapshot.Waiter, ignoreHolds bool) *Outcome {
 	var best *Outcome
-	shapes := c.Shapes(waiter)
+	shapes, own := c.Shapes(waiter), c.ownRoom(waiter)
 	for _, domain := range c.Domains(waiter, shapes) {
-		t := trial{tree: c.Ledger.Quotas, queue: waiter.QueueOf(c.Ledger.Quotas), ignoreHolds: ignoreHolds, taken: map[*snapshot.Room]amount.Amounts{}}
+		t := trial{tree: c.Ledger.Quotas, own: own, queue: waiter.QueueOf(c.Ledger.Quotas), ignoreHolds: ignoreHolds, taken: map[*snapshot.Room]amount.Amounts{}}
 		t.Domain = domain.Value
 		for _, shape := range shapes {
 			t.place(shape, domain.Rooms[shape])
@@ -119,13 +122,61 @@ func (c *Calculator) Try(waiter *snapshot.Waiter, ignoreHolds bool) *Outcome {
 			best = &t.Outcome
 		}
 	}
+	for i := range best.Gaps {
+		best.Gaps[i].Uncordon = c.toUncordon(waiter, best, best.Gaps[i])
+	}
 	return best
+}
+
+// Unsuitable has only the gaps that an empty cluster would have too. It needs no sight of other pods, and little time.
+func (c *Calculator) Unsuitable(waiter *snapshot.Waiter) *Outcome {
+	outcome := &Outcome{}
+	for _, shape := range c.Shapes(waiter) {
+		if len(shape.Suitable) == 0 {
+			outcome.Gaps = append(outcome.Gaps, Gap{Shape: shape, Members: len(shape.Pods)})
+		}
+	}
+	return outcome
+}
+
+// ownRoom is what a gang's running members take of each node.
+func (c *Calculator) ownRoom(waiter *snapshot.Waiter) map[string]amount.Amounts {
+	own := map[string]amount.Amounts{}
+	for _, pod := range waiter.Workload.At(gang.Placed) {
+		if own[pod.Node] == nil {
+			own[pod.Node] = amount.Amounts{}
+		}
+		own[pod.Node].Add(c.Takes(pod), 1)
+	}
+	return own
+}
+
+func (c *Calculator) toUncordon(waiter *snapshot.Waiter, outcome *Outcome, gap Gap) (nodes []string) {
+	rule, left := c.RuleOf(waiter), int64(gap.Members)
+	domain := outcome.Domain
+	if home, started := rule.Home(c.Ledger.Network.Anchors(waiter.Workload)[nil]); started {
+		domain = home
+	}
+	for _, room := range gap.Cordoned {
+		fit := left
+		for name, value := range gap.Needs {
+			fit = min(fit, room.FreeFor(name, value)/value)
+		}
+		if value, _ := rule.DomainOf(room.Host()); fit > 0 && value == domain {
+			nodes, left = append(nodes, room.Name), left-fit
+		}
+	}
+	if left > 0 {
+		return nil
+	}
+	return nodes
 }
 
 type trial struct {
 	Outcome
 	tree        *quota.Tree
 	queue       *quota.Queue
+	own         map[string]amount.Amounts
 	ignoreHolds bool
 	taken       map[*snapshot.Room]amount.Amounts
 	charges     []*quota.Charge
@@ -183,16 +234,17 @@ func (t *trial) measure(shape *Shape, rooms []*snapshot.Room, left []amount.Amou
 	var likeOpen bool
 	var leastLack float64
 	for _, room := range rooms {
-		perNode, lack := int64(amount.Ceiling), 0.0
+		perNode, lack, freeable := int64(amount.Ceiling), 0.0, true
 		for name, value := range requests {
 			perNode = min(perNode, room.Allocatable[name]/value)
+			freeable = freeable && room.Allocatable[name]-t.own[room.Name][name] >= value
 			lack += float64(max(0, value-t.free(room, name, value))) / float64(value)
 		}
 		if open := t.queue.ShortOn(room.Labels, left[0]) == nil; gap.Like == nil || open && !likeOpen || open == likeOpen && int(perNode) > gap.PerNode {
 			gap.Like, gap.PerNode, likeOpen = room, int(perNode), open
 		}
 		// A node that the gang's own members fill cannot be freed for another.
-		if t.taken[room] == nil && (gap.Nearest == nil || lack < leastLack) {
+		if freeable && t.taken[room] == nil && (gap.Nearest == nil || lack < leastLack) {
 			gap.Nearest, leastLack = room, lack
 		}
 	}

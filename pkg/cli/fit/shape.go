@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
@@ -57,9 +58,15 @@ type Reach struct {
 	// Needs is what such a pod takes of a node.
 	Needs    amount.Amounts
 	Suitable []*snapshot.Room
-	// Barred counts the other nodes.
-	Barred map[Bar]int
+	// Barred counts the other nodes. Cordoned has those of them that only a cordon bars.
+	Barred   map[Bar]int
+	Cordoned []*snapshot.Room
+
+	suitable sets.Set[string]
 }
+
+// Suits reports whether a node is among the Suitable.
+func (r *Reach) Suits(node string) bool { return r.suitable.Has(node) }
 
 // Shapes sorts a waiter's starters by kind, the largest first.
 func (c *Calculator) Shapes(waiter *snapshot.Waiter) []*Shape {
@@ -87,15 +94,20 @@ func (c *Calculator) reachOf(pod *ledger.Pod, rule *topology.Rule) *Reach {
 		key += spec.Tolerations[i].String()
 	}
 	if c.reaches[key] == nil {
-		reach, required := &Reach{Key: key, Needs: c.Needs(pod), Barred: map[Bar]int{}}, nodeaffinity.GetRequiredNodeAffinity(pod.Object)
+		reach, required := &Reach{Key: key, Needs: c.Needs(pod), Barred: map[Bar]int{}, suitable: sets.New[string]()}, nodeaffinity.GetRequiredNodeAffinity(pod.Object)
 		names := reach.Needs.Names()
 		for _, room := range c.Rooms {
-			if bar, barred := barOf(pod, reach.Needs, names, required, rule, room); barred {
+			switch bar, barred := barOf(pod, reach.Needs, names, required, rule, room); {
+			case barred && bar.Kind != Cordoned:
 				reach.Barred[bar]++
-			} else if len(claims) > 0 && c.Ledger.Devices.Outlook(room.Name, claimsKey, claims).Hopeless {
+			case len(claims) > 0 && c.Ledger.Devices.Outlook(room.Name, claimsKey, claims).Hopeless:
 				reach.Barred[Bar{Kind: UnsuitedDevices}]++
-			} else {
+			case barred:
+				reach.Barred[bar]++
+				reach.Cordoned = append(reach.Cordoned, room)
+			default:
 				reach.Suitable = append(reach.Suitable, room)
+				reach.suitable.Insert(room.Name)
 			}
 		}
 		c.reaches[key] = reach
@@ -137,11 +149,19 @@ var gpuResources = config.DefaultGPUResources()
 
 // GPUs adds up, in thousandths, the resources that count as GPUs by default. The node's labels may be nil.
 func GPUs(amounts amount.Amounts, nodeLabels map[string]string) int64 {
-	return amounts.GPUs(gpuResources, nodeLabels)
+	sum := amounts.GPUs(gpuResources, nodeLabels)
+	for name, value := range amounts {
+		if isUnnamedGPU(name) {
+			sum += value
+		}
+	}
+	return sum
 }
 
 // IsGPU also takes a device class that has no resource name for one of GPUs, if it is named as NVIDIA, AMD and Intel name theirs.
-func IsGPU(name v1.ResourceName) bool {
+func IsGPU(name v1.ResourceName) bool { return gpuResources.Has(name) || isUnnamedGPU(name) }
+
+func isUnnamedGPU(name v1.ResourceName) bool {
 	class, implicit := dra.ClassOfImplicit(name)
-	return gpuResources.Has(name) || implicit && strings.HasPrefix(class, "gpu.")
+	return implicit && strings.HasPrefix(class, "gpu.")
 }

@@ -12,7 +12,6 @@ import (
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
 	"muster.dev/muster/pkg/cli/why"
-	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/gang"
 )
 
@@ -57,7 +56,7 @@ func New(e *why.Explainer, namespace string) *Report {
 		formed[workload.Key] = true
 		if tally := workload.Tally; workload.IsGang() && r.covers(workload.Key) && tally.Placed+tally.Waiting+tally.Gated > 0 {
 			add(workload.Key, Gang{Bound: tally.Placed, Waiting: tally.Waiting + tally.Gated, Succeeded: tally.Succeeded, Minimum: tally.Minimum,
-				Queue: queueOf(e.Ledger, workload), Priority: tally.LowestPriority, Created: tally.Created}, e.Workload(workload))
+				Queue: e.AdmissionOf(workload).Queue, Priority: tally.LowestPriority, Created: tally.Created}, e.Workload(workload))
 		}
 	}
 	for _, group := range e.Groups {
@@ -72,13 +71,6 @@ func New(e *why.Explainer, namespace string) *Report {
 }
 
 func (r *Report) covers(key gang.Key) bool { return r.namespace == "" || key.Namespace == r.namespace }
-
-func queueOf(l *ledger.Ledger, workload *ledger.Workload) string {
-	if placed := workload.At(gang.Placed); len(placed) > 0 {
-		return placed[0].Queue()
-	}
-	return l.Admit(workload).Queue
-}
 
 // Print implements term.Report.
 func (r *Report) Print(p *term.Printer) {

@@ -5,12 +5,10 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -19,39 +17,20 @@ import (
 	metrics "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"muster.dev/muster/apis/v1alpha1"
-	"muster.dev/muster/pkg/cli/fit"
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/policy/amount"
-	"muster.dev/muster/pkg/policy/packing"
 	"muster.dev/muster/pkg/policy/topology"
 )
 
 // Report lists nodes by domain and name.
 type Report struct {
 	// Topology lists the levels of the domains, with commas, or is empty.
-	Topology string `json:"topology,omitempty"`
-	Total    GPUs   `json:"total"`
-	Items    []Node `json:"items"`
+	Topology string           `json:"topology,omitempty"`
+	Total    GPUs             `json:"total"`
+	Models   []Model          `json:"models"`
+	Items    []Node           `json:"items"`
+	Hidden   []snapshot.Sight `json:"hidden,omitempty"`
 }
-
-// GPUs sorts each GPU into one state.
-type GPUs struct {
-	Used int64 `json:"used"`
-	// Held GPUs run nothing, and are kept for a preemptor.
-	Held int64 `json:"held"`
-	Free int64 `json:"free"`
-	// Stranded GPUs are idle, and have too little CPU or memory left beside them.
-	Stranded int64 `json:"stranded"`
-	// FreeInParts is the GPUs' worth that is idle on those that are used, where GPUs are shared or sliced.
-	FreeInParts float64 `json:"freeInParts,omitempty"`
-}
-
-func (g *GPUs) add(other GPUs) {
-	*g = GPUs{g.Used + other.Used, g.Held + other.Held, g.Free + other.Free, g.Stranded + other.Stranded,
-		math.Round((g.FreeInParts+other.FreeInParts)*amount.Whole) / amount.Whole}
-}
-
-func (g GPUs) all() int64 { return g.Used + g.Held + g.Free + g.Stranded }
 
 // Node is one row of the map.
 type Node struct {
@@ -59,11 +38,14 @@ type Node struct {
 	// Domain is the Path with slashes. That has a value for each level.
 	Domain string   `json:"domain,omitempty"`
 	Path   []string `json:"path,omitempty"`
-	GPUs   GPUs     `json:"gpus"`
+	// Model is that of its GPUs, if a label or a DRA driver tells.
+	Model string `json:"model,omitempty"`
+	GPUs  GPUs   `json:"gpus"`
 	// Requested and Load are in percent of the node's CPU and memory. Load needs metrics-server.
-	Requested map[v1.ResourceName]int64 `json:"requestedPercent"`
-	Load      map[v1.ResourceName]int64 `json:"loadPercent,omitempty"`
-	HeldFor   []string                  `json:"heldFor,omitempty"`
+	Requested   map[v1.ResourceName]int64 `json:"requestedPercent"`
+	Load        map[v1.ResourceName]int64 `json:"loadPercent,omitempty"`
+	HeldFor     []string                  `json:"heldFor,omitempty"`
+	ReservedFor []string                  `json:"reservedFor,omitempty"`
 	// Closed says why the node takes no ordinary pod.
 	Closed []string `json:"closed,omitempty"`
 }
@@ -87,7 +69,8 @@ func New(s *snapshot.Snapshot, load map[string]amount.Amounts, levels topology.L
 	if levels == "" {
 		keys = usualLevels(s)
 	}
-	r := &Report{Topology: strings.Join(keys, ","), Items: []Node{}}
+	r := &Report{Topology: strings.Join(keys, ","), Items: []Node{}, Hidden: s.Hidden}
+	models := modelsOfDevices(s)
 	for _, room := range s.Rooms {
 		if !chosen.Matches(labels.Set(room.Labels)) {
 			continue
@@ -96,8 +79,14 @@ func New(s *snapshot.Snapshot, load map[string]amount.Amounts, levels topology.L
 		for _, pod := range room.Nominees {
 			holders.Insert(pod.Workload.String())
 		}
-		node := Node{Name: room.Name, GPUs: count(s, room), HeldFor: sets.List(holders), Closed: closures(room.Node),
-			Requested: percents(room.Used, room.Allocatable), Load: percents(load[room.Name], room.Allocatable)}
+		node := Node{Name: room.Name, Model: cmp.Or(modelOf(room.Node), models[room.Name]), GPUs: count(s, room), HeldFor: sets.List(holders),
+			Closed: closures(room.Node), Load: percents(load[room.Name], room.Allocatable)}
+		if s.Sees(snapshot.OtherPods) {
+			node.Requested = percents(room.Used, room.Allocatable)
+		}
+		for _, reserver := range room.Reservers {
+			node.ReservedFor = append(node.ReservedFor, reserver.Workload.String())
+		}
 		for _, key := range keys {
 			value, _ := s.Ledger.Network.Value(room.Host(), key)
 			node.Path = append(node.Path, value)
@@ -107,6 +96,7 @@ func New(s *snapshot.Snapshot, load map[string]amount.Amounts, levels topology.L
 		r.Items = append(r.Items, node)
 	}
 	slices.SortStableFunc(r.Items, func(a, b Node) int { return slices.Compare(a.Path, b.Path) })
+	r.Models = totalsByModel(r.Items)
 	return r
 }
 
@@ -129,27 +119,6 @@ func usualLevels(s *snapshot.Snapshot) []string {
 		}
 	}
 	return nil
-}
-
-// count takes a GPU as used if any part of it is. Slices from a device plugin fill one GPU's worth after another.
-func count(s *snapshot.Snapshot, room *snapshot.Room) GPUs {
-	fromPlugin := func(amounts amount.Amounts) float64 {
-		own := maps.Clone(amounts)
-		maps.DeleteFunc(own, func(name v1.ResourceName, _ int64) bool {
-			return room.Status.Allocatable.Name(name, resource.DecimalSI).IsZero()
-		})
-		return math.Round(float64(fit.GPUs(own, room.Labels))/10) / 100
-	}
-	devices, all, used := s.Ledger.Devices.SupplyAmong(room.Name, fit.IsGPU), fromPlugin(room.Allocatable), fromPlugin(room.Used)
-	total := int64(math.Ceil(all)) + devices.Total/amount.Whole
-	gpus := GPUs{Used: int64(math.Ceil(used)) + devices.Total/amount.Whole - int64(devices.Untouched),
-		FreeInParts: math.Round(max(0, min(all, math.Ceil(used))-used)*amount.Whole+float64(devices.Free-int64(devices.Untouched)*amount.Whole)) / amount.Whole}
-	idle := max(0, total-gpus.Used)
-	gpus.Held = min(idle, fit.GPUs(room.Held, room.Labels)/amount.Whole)
-	size := packing.Size{GPUs: float64(total), MilliCPU: room.Allocatable[v1.ResourceCPU], Memory: room.Allocatable[v1.ResourceMemory]}
-	gpus.Stranded = int64(packing.Stranded(size, packing.Size{GPUs: float64(idle - gpus.Held), MilliCPU: room.Free(v1.ResourceCPU), Memory: room.Free(v1.ResourceMemory)}))
-	gpus.Free = idle - gpus.Held - gpus.Stranded
-	return gpus
 }
 
 func percents(part, whole amount.Amounts) map[v1.ResourceName]int64 {

@@ -47,7 +47,7 @@ func foresee(s *snapshot.Snapshot) []Eviction {
 		if blocked[waiter.Queue] || waiter.SortKey.Optional && waiter.Workload.Tally.Need() > 0 {
 			continue
 		}
-		started[waiter.Workload] = len(waiter.Nominated()) > 0
+		started[waiter.Workload] = len(waiter.Nominated) > 0
 		if !started[waiter.Workload] {
 			for _, turn := range s.TurnsOf(waiter) {
 				started[waiter.Workload] = f.turn(turn)

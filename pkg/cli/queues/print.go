@@ -17,14 +17,21 @@ import (
 	"muster.dev/muster/pkg/policy/amount"
 )
 
+const noQueues = "There are no queues, so no pod has a quota."
+
 const shortestBar, usualBar, longestBar = 8, 16, 48
 
 // Print implements term.Report.
 func (r *Report) Print(p *term.Printer) {
 	if len(r.Items) == 0 {
-		p.Paragraph(term.Plain, "There are no queues, so no pod has a quota.")
+		p.Paragraph(term.Plain, noQueues)
 		return
 	}
+	r.printTree(p)
+	snapshot.PrintHidden(p, r.Hidden)
+}
+
+func (r *Report) printTree(p *term.Printer) {
 	table := term.NewTable("QUEUE", "RESOURCE", "USED", "GUARANTEED", "LIMIT", "PENDING", "HELD", "WEIGHT", "POLICY", "TIME-LIMIT", "GPU-HOURS", "USE")
 	var bars []func(width int) term.Cell
 	addRow := func(label term.Cell, usage Usage, name v1.ResourceName, pending string, details [4]string) {
@@ -78,7 +85,6 @@ func (r *Report) Print(p *term.Printer) {
 			p.Paragraph(term.Yellow, queue.Name+": "+warning+".")
 		}
 	}
-	snapshot.PrintHidden(p, r.Hidden)
 }
 
 // details has the weight, the policy, the time limit and the GPU-hours.

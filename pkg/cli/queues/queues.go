@@ -3,8 +3,8 @@ package queues
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -65,7 +65,18 @@ func usageOf(account *quota.Account) Usage {
 }
 
 // New reports on all queues.
-func New(s *snapshot.Snapshot) *Report {
+func New(s *snapshot.Snapshot) *Report { return newTree(s, nil) }
+
+// Find returns the queue that a user has named.
+func Find(s *snapshot.Snapshot, name string) (*quota.Queue, error) {
+	if queue := s.Ledger.Quotas.Queue(name); queue != nil {
+		return queue, nil
+	}
+	return nil, fmt.Errorf("queue %q not found; `kubectl muster queues` lists them", name)
+}
+
+// newTree reports on one queue and those below it, or on all for nil.
+func newTree(s *snapshot.Snapshot, root *quota.Queue) *Report {
 	children := map[*quota.Queue][]*quota.Queue{}
 	for _, queue := range slices.SortedFunc(s.Ledger.Quotas.Queues(), func(a, b *quota.Queue) int { return cmp.Compare(a.Name, b.Name) }) {
 		var parent *quota.Queue
@@ -74,11 +85,14 @@ func New(s *snapshot.Snapshot) *Report {
 		}
 		children[parent] = append(children[parent], queue)
 	}
+	if root != nil {
+		children[nil] = []*quota.Queue{root}
+	}
 	r := &Report{Items: []Queue{}, Hidden: s.Hidden}
 	r.addBelow(nil, "", children, s.Pending())
 	for i := range r.Items {
 		item := &r.Items[i]
-		item.Warnings, item.GPUHours = s.QueueWarnings(item.Name), math.Round(100*s.Ledger.Quotas.Meters.GPUSeconds(item.Name)/time.Hour.Seconds())/100
+		item.Warnings, item.GPUHours = s.QueueWarnings(item.Name), rounded(s.Ledger.Quotas.Meters.GPUSeconds(item.Name)/time.Hour.Seconds())
 	}
 	return r
 }

@@ -14,7 +14,7 @@ import (
 
 // declared reads the groups and queues of every dialect that the server has, and its HyperNodes.
 func (l *loader) declared(ctx context.Context, o *Objects) error {
-	groups, err := l.Kube.Discovery().ServerGroups()
+	groups, err := l.discovery.ServerGroups()
 	if err != nil {
 		return err
 	}
@@ -29,13 +29,7 @@ func (l *loader) declared(ctx context.Context, o *Objects) error {
 		if !served[kind.Resource.GroupVersion()] {
 			continue
 		}
-		var namespace string
-		if kind.Namespaced {
-			namespace = l.namespace
-		}
-		items, err := listWidest[unstructured.Unstructured](ctx, namespace, func(namespace string) lister[*unstructured.UnstructuredList] {
-			return l.Dynamic.Resource(kind.Resource).Namespace(namespace).List
-		})
+		items, err := l.readKind(ctx, kind)
 		sight := Queues
 		switch {
 		case kind == dialect.HyperNodes:
@@ -62,12 +56,20 @@ func (l *loader) declared(ctx context.Context, o *Objects) error {
 	return nil
 }
 
+func (l *loader) readKind(ctx context.Context, kind *dialect.Kind) ([]*unstructured.Unstructured, error) {
+	client, name := l.Dynamic.Resource(kind.Resource), kind.Resource.String()
+	if !kind.Namespaced {
+		return read[unstructured.Unstructured](ctx, l.mirror, name, client)
+	}
+	return readWidest[unstructured.Unstructured](ctx, l, name, func(namespace string) resource[*unstructured.UnstructuredList] { return client.Namespace(namespace) })
+}
+
 // installed asks the server about a kind that could not be listed. Its API group may have only other kinds.
 func (l *loader) installed(kind *dialect.Kind, listErr error) bool {
 	if listErr == nil {
 		return true
 	}
-	resources, err := l.Kube.Discovery().ServerResourcesForGroupVersion(kind.Resource.GroupVersion().String())
+	resources, err := l.discovery.ServerResourcesForGroupVersion(kind.Resource.GroupVersion().String())
 	if err != nil {
 		return true
 	}

@@ -19,7 +19,7 @@ import (
 
 var gpuResources = config.DefaultGPUResources()
 
-// Waiter is a work with members that wait for a node.
+// Waiter is a workload with members that wait for a node.
 type Waiter struct {
 	Workload *ledger.Workload
 	ledger.Admission
@@ -32,41 +32,35 @@ type Waiter struct {
 	Pause string
 	// Place counts from 1 in the queue's line. It is 0 for work that is kept out of it.
 	Place int
-	// Estimate is what the scheduler last told it of its start.
+	// Estimate is what the scheduler last told it of its start and its reservation.
 	Estimate diagnosis.Estimate
+	// Nominated has the nodes that are held for it while its victims exit, and Reserved those that drain for it.
+	Nominated, Reserved []string
 }
 
-// Nominated returns the nodes that are held for the work.
-func (w *Waiter) Nominated() []string {
-	nodes := sets.New[string]()
-	for _, pod := range w.Waiting {
-		nodes.Insert(pod.Object.Status.NominatedNodeName)
-	}
-	return sets.List(nodes.Delete(""))
-}
-
-// Waiter returns nil for a work with no waiting member.
+// Waiter returns nil for a workload with no waiting member.
 func (s *Snapshot) Waiter(workload *ledger.Workload) *Waiter { return s.waiters[workload] }
 
 // Line returns, in order, the work in a queue's line. "" is the work in no queue.
 func (s *Snapshot) Line(queue string) []*Waiter { return s.lines[queue] }
 
-// Reservers returns the work that has reserved nodes for a known time.
-func (s *Snapshot) Reservers() []*Waiter { return s.reservers }
+// Keepers returns the work that holds or reserves nodes, by name.
+func (s *Snapshot) Keepers() []*Waiter { return s.keepers }
 
-// Turns returns all the work in line, in the order that the scheduler would try it.
-func (s *Snapshot) Turns() []*Waiter {
-	return s.inOrder(slices.Concat(slices.Collect(maps.Values(s.lines))...))
-}
+// Turns returns all the work in line, in the order that it would start in if each then ran.
+func (s *Snapshot) Turns() []*Waiter { return s.turns }
 
 func (s *Snapshot) inOrder(waiters []*Waiter) (turns []*Waiter) {
-	all := order.New[*Waiter](s.Ledger.Quotas)
+	quotas := s.Ledger.Quotas.Fork()
+	all := order.New[*Waiter](quotas)
 	for _, waiter := range waiters {
 		all.Enter(waiter, waiter.SortKey)
 		all.Ready(waiter)
 	}
 	for waiter, ok := all.Next(); ok; waiter, ok = all.Next() {
-		turns = append(turns, waiter)
+		if turns = append(turns, waiter); quotas.Queue(waiter.Queue) != nil {
+			quotas.Add(&quota.Charge{Queue: waiter.Queue, User: waiter.User, Amounts: waiter.SortKey.Ask})
+		}
 	}
 	return turns
 }
@@ -105,17 +99,26 @@ func (s *Snapshot) formLines() {
 		}
 		waiter := s.newWaiter(workload)
 		s.waiters[workload] = waiter
-		if waiter.Estimate.Reserved {
-			s.reservers = append(s.reservers, waiter)
+		if len(waiter.Nominated)+len(waiter.Reserved) > 0 {
+			s.keepers = append(s.keepers, waiter)
 		}
 		if workload.Tally.Complete() && waiter.Refusal == "" && waiter.Pause == "" {
 			inLine = append(inLine, waiter)
 		}
 	}
 	// Users take turns, so a queue's order is not that of its keys.
-	for _, waiter := range s.inOrder(inLine) {
+	s.turns = s.inOrder(inLine)
+	for _, waiter := range s.turns {
 		s.lines[waiter.Queue] = append(s.lines[waiter.Queue], waiter)
 		waiter.Place = len(s.lines[waiter.Queue])
+	}
+	slices.SortFunc(s.keepers, func(a, b *Waiter) int { return cmp.Compare(a.Workload.String(), b.Workload.String()) })
+	for _, waiter := range s.keepers {
+		for _, node := range waiter.Reserved {
+			if room := s.rooms[node]; room != nil {
+				room.Reservers = append(room.Reservers, waiter)
+			}
+		}
 	}
 }
 
@@ -135,13 +138,18 @@ func (s *Snapshot) TurnsOf(waiter *Waiter) []*Waiter {
 
 func (s *Snapshot) newWaiter(workload *ledger.Workload) *Waiter {
 	w := &Waiter{Workload: workload, Admission: s.Ledger.Admit(workload), Waiting: workload.At(gang.Waiting)}
-	s.prepare(w, workload.Startable(w.Waiting))
+	nominated := sets.New[string]()
 	for _, pod := range w.Waiting {
-		if said := diagnosis.Stored(pod.Object); said != nil && !said.Start.IsZero() {
-			w.Estimate = said.Estimate
-			break
+		nominated.Insert(pod.Object.Status.NominatedNodeName)
+		if said := diagnosis.EstimateOf(pod.Object); w.Estimate.Empty() {
+			w.Estimate = said
 		}
 	}
+	// The write that nominates may still carry the reservation that the preemption has replaced.
+	if w.Nominated = sets.List(nominated.Delete("")); len(w.Nominated) == 0 {
+		w.Reserved = slices.Sorted(maps.Keys(w.Estimate.ReservedNodes))
+	}
+	s.prepare(w, workload.Startable(w.Waiting))
 	// Only the scheduler knows which other pods replace one that was lost.
 	if pause := w.QueueOf(s.Ledger.Quotas).Pause(); pause != nil && w.SortKey.Standing != order.Started {
 		if cause := diagnosis.Of(w.Waiting[0].Object).Cause; cause == "" || cause == diagnosis.QueuePaused || diagnosis.Stored(w.Waiting[0].Object) == nil {
@@ -194,7 +202,19 @@ func (s *Snapshot) prepare(w *Waiter, startable []*ledger.Pod) {
 	switch {
 	case tally.Placed > 0 && tally.Need() > 0:
 		w.SortKey.Standing = order.Started
-	case len(w.Nominated()) > 0:
+	case len(w.Nominated) > 0:
 		w.SortKey.Standing = order.Holding
 	}
+}
+
+// AdmissionOf returns the queue and the user that a workload is charged to, or would be.
+func (s *Snapshot) AdmissionOf(workload *ledger.Workload) ledger.Admission {
+	if placed := workload.At(gang.Placed); len(placed) > 0 {
+		admission := ledger.Admission{Queue: placed[0].Queue()}
+		if charge := placed[0].FullCharge(); charge != nil {
+			admission.User = charge.User
+		}
+		return admission
+	}
+	return s.Ledger.Admit(workload)
 }

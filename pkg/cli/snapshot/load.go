@@ -16,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/discovery"
 
 	"muster.dev/muster/pkg/cluster/dialect"
 	"muster.dev/muster/pkg/policy/topology"
@@ -54,7 +55,10 @@ type Objects struct {
 
 type loader struct {
 	Clients
+	discovery discovery.DiscoveryInterface
 	namespace string
+	// mirror is nil for a single snapshot.
+	mirror *mirror
 
 	mutex  sync.Mutex
 	hidden []Sight
@@ -63,24 +67,27 @@ type loader struct {
 // Load reads the cluster with one paged list for each kind. Where it may not
 // list all namespaces it lists this one, and notes what it could not see.
 func Load(ctx context.Context, clients Clients, namespace string) (*Snapshot, error) {
-	l, all := &loader{Clients: clients, namespace: namespace}, metav1.ListOptions{}
-	core := l.Kube.CoreV1()
+	return (&loader{Clients: clients, discovery: clients.Kube.Discovery(), namespace: namespace}).load(ctx)
+}
+
+func (l *loader) load(ctx context.Context) (*Snapshot, error) {
+	core, namespace := l.Kube.CoreV1(), l.namespace
 	var o Objects
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		o.Pods, err = List[v1.Pod](ctx, core.Pods("").List, all)
+		o.Pods, err = read[v1.Pod](ctx, l.mirror, "pods/", core.Pods(metav1.NamespaceAll))
 		if apierrors.IsForbidden(err) {
 			l.hide(OtherPods)
-			o.Pods, err = List[v1.Pod](ctx, core.Pods(namespace).List, all)
+			o.Pods, err = read[v1.Pod](ctx, l.mirror, "pods/"+namespace, core.Pods(namespace))
 		}
 		return err
 	})
 	group.Go(func() (err error) {
-		o.Nodes, err = List[v1.Node](ctx, core.Nodes().List, all)
+		o.Nodes, err = read[v1.Node](ctx, l.mirror, "nodes", core.Nodes())
 		return l.unlessForbidden(Nodes, err)
 	})
 	group.Go(func() (err error) {
-		if o.Namespaces, err = List[v1.Namespace](ctx, core.Namespaces().List, all); apierrors.IsForbidden(err) {
+		if o.Namespaces, err = read[v1.Namespace](ctx, l.mirror, "namespaces", core.Namespaces()); apierrors.IsForbidden(err) {
 			var own *v1.Namespace
 			if own, err = core.Namespaces().Get(ctx, namespace, metav1.GetOptions{}); err == nil {
 				o.Namespaces = []*v1.Namespace{own}
@@ -89,9 +96,9 @@ func Load(ctx context.Context, clients Clients, namespace string) (*Snapshot, er
 		return l.unlessForbidden(Namespaces, err)
 	})
 	group.Go(func() (err error) {
-		o.Jobs, err = listWidest[batchv1.Job](ctx, namespace, func(namespace string) lister[*batchv1.JobList] { return l.Kube.BatchV1().Jobs(namespace).List })
+		o.Jobs, err = readWidest[batchv1.Job](ctx, l, "jobs", func(namespace string) resource[*batchv1.JobList] { return l.Kube.BatchV1().Jobs(namespace) })
 		if apierrors.IsForbidden(err) {
-			return nil // they add only a time limit, which a running pod records
+			return nil // the scheduler records on pods what it takes from them
 		}
 		return err
 	})
@@ -111,25 +118,23 @@ func Load(ctx context.Context, clients Clients, namespace string) (*Snapshot, er
 // devices reads the classes, claims and slices. Without a class there are no devices, so then it reads no more.
 func (l *loader) devices(ctx context.Context, o *Objects) error {
 	api := l.Kube.ResourceV1()
-	classes, classesErr := List[resourceapi.DeviceClass](ctx, api.DeviceClasses().List, metav1.ListOptions{})
+	classes, classesErr := read[resourceapi.DeviceClass](ctx, l.mirror, "deviceclasses", api.DeviceClasses())
 	if classesErr == nil && len(classes) == 0 {
 		return nil
 	}
-	claims, claimsErr := listWidest[resourceapi.ResourceClaim](ctx, l.namespace, func(namespace string) lister[*resourceapi.ResourceClaimList] {
-		return api.ResourceClaims(namespace).List
+	claims, claimsErr := readWidest[resourceapi.ResourceClaim](ctx, l, "resourceclaims", func(namespace string) resource[*resourceapi.ResourceClaimList] {
+		return api.ResourceClaims(namespace)
 	})
-	published, slicesErr := List[resourceapi.ResourceSlice](ctx, api.ResourceSlices().List, metav1.ListOptions{})
+	published, slicesErr := read[resourceapi.ResourceSlice](ctx, l.mirror, "resourceslices", api.ResourceSlices())
 	o.DeviceClasses, o.Claims, o.Slices = classes, claims, published
 	return cmp.Or(classesErr, claimsErr, slicesErr)
 }
 
-type lister[L runtime.Object] = func(context.Context, metav1.ListOptions) (L, error)
-
-// listWidest lists all namespaces or, if that is forbidden, one.
-func listWidest[T any, L runtime.Object](ctx context.Context, namespace string, in func(namespace string) lister[L]) ([]*T, error) {
-	items, err := List[T](ctx, in(metav1.NamespaceAll), metav1.ListOptions{})
+// readWidest reads all namespaces or, if that is forbidden, the user's.
+func readWidest[T any, L runtime.Object](ctx context.Context, l *loader, name string, in func(namespace string) resource[L]) ([]*T, error) {
+	items, err := read[T](ctx, l.mirror, name+"/", in(metav1.NamespaceAll))
 	if apierrors.IsForbidden(err) {
-		return List[T](ctx, in(namespace), metav1.ListOptions{})
+		return read[T](ctx, l.mirror, name+"/"+l.namespace, in(l.namespace))
 	}
 	return items, err
 }

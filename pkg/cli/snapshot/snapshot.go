@@ -13,9 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/apis/v1alpha1"
+	"muster.dev/muster/pkg/cluster/dialect"
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/quota"
 	"muster.dev/muster/pkg/policy/timelimit"
 	"muster.dev/muster/pkg/policy/topology"
 )
@@ -33,10 +35,10 @@ type Snapshot struct {
 	statuses map[string]v1alpha1.QueueStatus
 	rooms    map[string]*Room
 	// namedBy counts the pods that name each claim.
-	namedBy   map[*ledger.Claim]int
-	waiters   map[*ledger.Workload]*Waiter
-	lines     map[string][]*Waiter
-	reservers []*Waiter
+	namedBy        map[*ledger.Claim]int
+	waiters        map[*ledger.Workload]*Waiter
+	lines          map[string][]*Waiter
+	turns, keepers []*Waiter
 }
 
 // Room is a node and what is on it.
@@ -47,6 +49,8 @@ type Room struct {
 	// Parts is what is idle on DRA devices that are partly used.
 	Parts          amount.Amounts
 	Pods, Nominees []*ledger.Pod
+	// Reservers wait for the node to drain.
+	Reservers []*Waiter
 }
 
 // Host implements topology.Node.
@@ -72,6 +76,7 @@ func New(objects Objects, now time.Time) *Snapshot {
 	s.addSurroundings()
 	s.addDeclared()
 	s.addPods()
+	s.addJobs()
 	s.Ledger.Settle()
 	s.Ledger.TimeLimits.Advance(now)
 	s.addDevices()
@@ -140,7 +145,16 @@ func (s *Snapshot) addPods() {
 	}
 }
 
-// holdNominations charges the room that is kept for preemptors. A reservation leaves no trace in the API.
+// addJobs counts the members that succeeded and were deleted, as the scheduler does.
+func (s *Snapshot) addJobs() {
+	for _, job := range s.Jobs {
+		name := types.NamespacedName{Namespace: job.Namespace, Name: job.Name}
+		s.Ledger.History.SetJob(name, gang.ReadJob(job))
+		s.Ledger.Warnings.SetJob(name, ledger.StrayQueueLabel(job))
+	}
+}
+
+// holdNominations charges the room that is kept for preemptors.
 func (s *Snapshot) holdNominations() {
 	counted := sets.New[string]()
 	for _, object := range s.Pods {
@@ -198,4 +212,14 @@ func Condition(pod *v1.Pod, kind v1.PodConditionType) v1.PodCondition {
 		}
 	}
 	return v1.PodCondition{}
+}
+
+// QueueObject returns the object that a queue comes from, or nil for one that is only implied.
+func (s *Snapshot) QueueObject(queue *quota.Queue) *dialect.Object {
+	for _, object := range s.Declared {
+		if object.Queue != nil && object.Queue.Name == queue.Name && object.Queue.Origin == queue.Origin {
+			return object
+		}
+	}
+	return nil
 }

@@ -1,10 +1,13 @@
 package term
 
 import (
+	"encoding/csv"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -15,11 +18,20 @@ import (
 // Report is an answer that marshals as JSON, and can write itself as text.
 type Report interface{ Print(*Printer) }
 
+// Sheet is a report that is also rows under headings, for a spreadsheet.
+type Sheet interface{ Rows() [][]string }
+
+// CSV is the format that only a Sheet has.
+const CSV Format = "csv"
+
+// ErrNoCSV is for a report that is no Sheet.
+var ErrNoCSV = errors.New("-o csv is only for `kubectl muster usage` and `jobs`")
+
 // Format is the value of the flag -o. The zero value is text.
 type Format string
 
 // Formats lists the values of the flag.
-func Formats() []string { return []string{"json", "yaml", "wide"} }
+func Formats() []string { return []string{"json", "yaml", "wide", string(CSV)} }
 
 func (f *Format) String() string { return string(*f) }
 
@@ -36,13 +48,27 @@ func (f *Format) Set(value string) error {
 	return nil
 }
 
+// IsText reports whether the format is for people.
+func (f Format) IsText() bool { return f == "" || f == "wide" }
+
+// Separator goes between two reports.
+func (f Format) Separator() string {
+	if f == "yaml" {
+		return "---\n"
+	}
+	return "\n"
+}
+
 // Write writes a report in this format.
 func (f Format) Write(out io.Writer, report Report) error {
-	if f == "" || f == "wide" {
+	if f.IsText() {
 		p := New(out)
 		p.Wide = f == "wide"
 		report.Print(p)
 		return p.Err()
+	}
+	if f == CSV {
+		return writeCSV(out, report)
 	}
 	encoded, err := json.MarshalIndent(report, "", "  ")
 	if err != nil {
@@ -56,6 +82,24 @@ func (f Format) Write(out io.Writer, report Report) error {
 	}
 	_, err = out.Write(encoded)
 	return err
+}
+
+func writeCSV(out io.Writer, report Report) error {
+	sheet, ok := report.(Sheet)
+	if !ok {
+		return ErrNoCSV
+	}
+	rows := sheet.Rows()
+	for _, row := range rows {
+		for i, cell := range row {
+			// A spreadsheet would run such a cell as a formula.
+			_, notNumber := strconv.ParseFloat(cell, 64)
+			if row[i] = Escape(cell); notNumber != nil && strings.IndexAny(strings.TrimSpace(cell), "=+-@") == 0 {
+				row[i] = "'" + row[i]
+			}
+		}
+	}
+	return csv.NewWriter(out).WriteAll(rows)
 }
 
 // escapeJSON escapes the unprintable characters that encoding/json lets through. They occur only in strings.

@@ -67,6 +67,15 @@ func New(out io.Writer) *Printer {
 	return p
 }
 
+// Clear empties a terminal, and reports whether there is one.
+func (p *Printer) Clear() bool {
+	if p.Width == 0 || os.Getenv("TERM") == "dumb" {
+		return false
+	}
+	_, p.err = io.WriteString(p.out, "\x1b[H\x1b[2J")
+	return true
+}
+
 // Err returns the first error in writing.
 func (p *Printer) Err() error { return p.err }
 

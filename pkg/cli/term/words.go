@@ -2,6 +2,7 @@ package term
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -40,4 +41,15 @@ func Until(now, then time.Time) string {
 		return "now"
 	}
 	return "in " + duration.HumanDuration(then.Sub(now))
+}
+
+// Number has as many digits as it needs, and never an exponent.
+func Number(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
+
+// Timestamp is RFC 3339 in UTC, and empty for the zero time.
+func Timestamp(at time.Time) string {
+	if at.IsZero() {
+		return ""
+	}
+	return at.UTC().Format(time.RFC3339)
 }

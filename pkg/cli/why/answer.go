@@ -1,4 +1,4 @@
-// Package why explains why a pod, a Job or a gang does not run, and what would start it.
+// Package why explains why a pod, a gang or an owner of pods does not run, and what would start it.
 package why
 
 import (
@@ -20,6 +20,8 @@ const (
 	Finished    State = "Finished"
 	Evicted     State = "Evicted"
 	Terminating State = "Terminating"
+	// Idle is an owner that has no pods, and is not known to want any.
+	Idle State = "Idle"
 )
 
 // Cause is the first thing in a waiting subject's way.
@@ -53,7 +55,7 @@ const (
 func (c Cause) Summary() string { return summaries[c] }
 
 var summaries = map[Cause]string{
-	Suspended:      "the Job is suspended",
+	Suspended:      "it is suspended",
 	PodsRefused:    "pods were refused",
 	NotAdmitted:    "not yet admitted to a ResourceQuota",
 	Gated:          "a scheduling gate is closed",
@@ -79,7 +81,7 @@ var summaries = map[Cause]string{
 type Answer struct {
 	Subject string `json:"subject"`
 	State   State  `json:"state"`
-	// Waited is empty unless it waits.
+	// Waited is empty unless it waits, and the time is known.
 	Waited string `json:"waited,omitempty"`
 	Cause  Cause  `json:"cause,omitempty"`
 	// ExpectedStart is zero unless time limits give one.
@@ -125,7 +127,7 @@ func (a *Answer) remedy(format string, args ...any) {
 
 // Print implements term.Report.
 func (a *Answer) Print(p *term.Printer) {
-	p.Paragraph(term.Bold, a.headline())
+	p.Paragraph(term.Bold, a.Headline())
 	if len(a.Steps) > 0 {
 		p.Line()
 	}
@@ -144,10 +146,14 @@ func (a *Answer) Print(p *term.Printer) {
 	}
 }
 
-func (a *Answer) headline() string {
+// Headline is the answer in one sentence.
+func (a *Answer) Headline() string {
 	subject := strings.ToUpper(a.Subject[:1]) + a.Subject[1:]
 	switch a.State {
 	case Waiting:
+		if a.Waited == "" {
+			return fmt.Sprintf("%s waits: %s.", subject, a.Cause.Summary())
+		}
 		return fmt.Sprintf("%s has waited %s: %s.", subject, a.Waited, a.Cause.Summary())
 	case Placed:
 		return subject + " is scheduled."
@@ -155,6 +161,8 @@ func (a *Answer) headline() string {
 		return subject + " was evicted."
 	case Terminating:
 		return subject + " is being deleted."
+	case Idle:
+		return subject + " has no pods."
 	default:
 		return subject + " has finished."
 	}

@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
@@ -39,6 +40,18 @@ func (h history) latest(object types.UID, reasons ...string) *v1.Event {
 		}
 	}
 	return nil
+}
+
+// latestWarning returns the last warning about any of the objects but pods, or nil.
+func (h history) latestWarning(objects sets.Set[types.UID]) (last *v1.Event) {
+	for object := range objects {
+		for _, event := range h[object] {
+			if event.Type == v1.EventTypeWarning && event.InvolvedObject.Kind != "Pod" && (last == nil || lastSeen(event).After(lastSeen(last))) {
+				last = event
+			}
+		}
+	}
+	return last
 }
 
 func lastSeen(event *v1.Event) time.Time {

@@ -7,18 +7,15 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
-	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/gang"
 )
 
 // Job explains a Job by the first of its pods that has no node, or by those that it lacks.
 func (e *Explainer) Job(job *batchv1.Job) *Answer {
-	e.Ledger.Warnings.SetJob(types.NamespacedName{Namespace: job.Namespace, Name: job.Name}, ledger.StrayQueueLabel(job))
 	for _, condition := range job.Status.Conditions {
 		if condition.Status == v1.ConditionTrue && (condition.Type == batchv1.JobComplete || condition.Type == batchv1.JobFailed) {
 			a := &Answer{State: Finished}
@@ -52,14 +49,7 @@ func (e *Explainer) Job(job *batchv1.Job) *Answer {
 	default:
 		a = &Answer{State: Placed}
 		a.add(Passes, "Job", "has %s on nodes", term.Count(len(active), "pod"))
-		var pods []*ledger.Pod
-		for _, object := range active {
-			pods = append(pods, e.Ledger.Pod(object.UID))
-		}
-		if len(pods) > 0 {
-			e.addWarnings(a, pods[0], e.Ledger.Quotas.Queue(pods[0].Queue()))
-		}
-		e.addEnd(a, pods)
+		e.addRunning(a, active)
 	}
 	if !slices.ContainsFunc(a.Steps, func(step Step) bool { return step.Topic == "Evicted" }) {
 		e.addEviction(a, job.Namespace, madeBy(job.Name))

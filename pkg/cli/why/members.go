@@ -21,6 +21,9 @@ import (
 	"muster.dev/muster/pkg/policy/gang"
 )
 
+// listBudget is the nodes that a list looks at, over all of its workloads. That takes well under a second.
+const listBudget = 100_000
+
 // exceededQuota is how the API server refuses a pod for a ResourceQuota.
 var exceededQuota = regexp.MustCompile(`exceeded quota: ([^,]+), requested: (.+?), used: `)
 
@@ -30,10 +33,27 @@ func (e *Explainer) waitingSince(since time.Time) *Answer {
 
 // Workload explains a gang or a lone pod.
 func (e *Explainer) Workload(workload *ledger.Workload) *Answer {
+	return e.workload(workload, e.addRoom)
+}
+
+// Listed is Workload for one of many. Counting takes time for each node, so the later ones go by what the scheduler said.
+func (e *Explainer) Listed(workload *ledger.Workload) *Answer {
+	if e.Waiter(workload) != nil {
+		e.counted += len(e.Rooms) + len(e.Turns())
+	}
+	if e.counted > listBudget {
+		return e.workload(workload, e.addSaidCause)
+	}
+	return e.Workload(workload)
+}
+
+func (e *Explainer) workload(workload *ledger.Workload, addRoom func(*Answer, *snapshot.Waiter, *diagnosis.Diagnosis)) *Answer {
 	tally, waiter := workload.Tally, e.Waiter(workload)
 	if tally.Waiting+tally.Gated == 0 {
 		a := &Answer{State: Placed}
 		switch {
+		case tally.Placed > 0 && tally.Lacks() > 0 && tally.Succeeded == 0:
+			return e.belowMinimum(workload)
 		case tally.Placed > 0:
 			e.addPlaced(a, workload)
 			e.addEnd(a, workload.At(gang.Placed))
@@ -44,16 +64,17 @@ func (e *Explainer) Workload(workload *ledger.Workload) *Answer {
 		}
 		return a
 	}
-	a := e.waitingSince(tally.Created)
+	a := e.waitingSince(WaitingSince(workload))
 	said, condition := &diagnosis.Diagnosis{}, v1.PodCondition{}
 	if waiter != nil {
 		pod := representative(waiter)
 		said, condition = diagnosis.Of(pod), snapshot.Condition(pod, v1.PodScheduled)
 	}
 	if e.addMembers(a, workload, said) && e.addQueue(a, waiter, said) {
-		e.addRoom(a, waiter, said)
+		addRoom(a, waiter, said)
 		e.addStart(a, waiter)
 	}
+	addDisagreement(a, workload)
 	if condition.Message != "" {
 		a.add(Note, "Scheduler", "%s: %s", condition.Reason, condition.Message)
 	}
@@ -73,7 +94,11 @@ func (e *Explainer) Group(group *gang.Group) *Answer {
 }
 
 func (e *Explainer) addPlaced(a *Answer, workload *ledger.Workload) {
-	a.add(Passes, "Gang", "%s has %s on nodes, and needs %d", workload.Key.Name, term.Count(workload.Tally.Placed, "member"), workload.Tally.Minimum)
+	verdict := Passes
+	if workload.Tally.Lacks() > 0 {
+		verdict = Note
+	}
+	a.add(verdict, "Gang", "%s has %s on nodes, and needs %d", workload.Key.Name, term.Count(workload.Tally.Placed, "member"), workload.Tally.Minimum)
 }
 
 // addMembers reports whether the work has members enough to be tried.

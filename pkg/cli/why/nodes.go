@@ -6,23 +6,19 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
-	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cli/fit"
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/diagnosis"
-	"muster.dev/muster/pkg/policy/gang"
 	"muster.dev/muster/pkg/policy/topology"
 )
 
 // addRoom goes through quota, line, nodes and holds, and always finds a cause.
 func (e *Explainer) addRoom(a *Answer, waiter *snapshot.Waiter, said *diagnosis.Diagnosis) {
-	if nodes := waiter.Nominated(); len(nodes) > 0 {
+	if nodes := waiter.Nominated; len(nodes) > 0 {
 		e.addOwnHold(a, waiter, nodes)
 		return
 	}
@@ -32,12 +28,12 @@ func (e *Explainer) addRoom(a *Answer, waiter *snapshot.Waiter, said *diagnosis.
 	e.addLine(a, waiter, said)
 	switch counted := e.Sees(snapshot.Nodes) && e.Sees(snapshot.OtherPods); {
 	case !counted:
-		addSaidRefusal(a, said, false)
+		e.addSaidRoom(a, waiter, said)
 	case len(outcome.Gaps) == 0:
 		a.add(Passes, "Nodes", "room for %s, by requests", term.Count(len(outcome.Spots), "pod"))
-		addSaidRefusal(a, said, true)
+		e.addSaidRefusal(a, waiter, said, true)
 	case len(e.Try(waiter, true).Gaps) == 0:
-		a.block(RoomHeld, "Hold", "the room that it would take is held for %s", term.List(e.holders(outcome.Gaps)))
+		a.block(RoomHeld, "Hold", "%s", e.describeHolders(waiter))
 		e.addNodeRemedies(a, waiter, outcome)
 	default:
 		e.addGaps(a, waiter, outcome)
@@ -57,37 +53,7 @@ func (e *Explainer) addRoom(a *Answer, waiter *snapshot.Waiter, said *diagnosis.
 	} else if event := e.history.latest(first.UID, "EvictionFailed"); event != nil {
 		a.add(Note, "Preempt", "%s", event.Message)
 	}
-	switch {
-	case a.Cause != "":
-	case said.Cause == diagnosis.SchedulerError:
-		a.block(SchedulerError, "Scheduler", "failed on this pod, and tries again")
-		a.remedy("nothing, if the error passes; otherwise see the scheduler's log")
-	default:
-		a.block(NoAnswer, "Scheduler", "nothing seen here is in the way, but %q has not placed it", first.Spec.SchedulerName)
-		a.remedy("a few seconds, if it is new; otherwise a running scheduler with a profile named %q", first.Spec.SchedulerName)
-	}
-}
-
-// addSaidRefusal adds what only the scheduler knows of the nodes. hasRoom means that requests are known to fit.
-func addSaidRefusal(a *Answer, said *diagnosis.Diagnosis, hasRoom bool) {
-	nodes := ptr.Deref(said.Nodes, diagnosis.Nodes{})
-	switch {
-	case said.Reason() != v1.PodReasonUnschedulable:
-	case nodes.Misfit != nil && !nodes.OnlyLoad:
-		addMisfit(a, nodes.Misfit)
-	case nodes.Hot:
-		a.block(NodesHot, "Load", "nodes with room are above their load limit")
-		a.remedy("one of those nodes cools, or one more node; the annotation %s raises one node's limit", v1alpha1.CPUThresholdAnnotation)
-	case nodes.Held:
-		a.block(RoomHeld, "Hold", "the room is held for other work, such as a gang that has waited longer than reserveAfter")
-		a.remedy("that work starts, or this gets a higher priority than it has, or more nodes")
-	case nodes.Full && !hasRoom:
-		a.block(NodesFull, "Nodes", "too few have room")
-		a.remedy("more free room of what the scheduler calls insufficient, or more nodes")
-	default:
-		a.block(OtherFilter, "Filters", "the scheduler refuses the nodes for the reason below")
-		a.remedy("a node that passes that filter, or a pod without that demand")
-	}
+	addNoAnswer(a, first, said)
 }
 
 // addNoPreemption names what keeps work from taking the room that others have.
@@ -99,42 +65,6 @@ func (e *Explainer) addNoPreemption(a *Answer, waiter *snapshot.Waiter) {
 	}
 }
 
-func (e *Explainer) addOwnHold(a *Answer, waiter *snapshot.Waiter, nodes []string) {
-	var exiting []string
-	for _, node := range nodes {
-		if room := e.Room(node); room != nil {
-			for _, pod := range room.Pods {
-				if pod.Stage == gang.Leaving {
-					exiting = append(exiting, klog.KObj(pod.Object).String())
-				}
-			}
-		}
-	}
-	a.block(Preempting, "Hold", "room on %s is held for it", term.List(nodes))
-	for _, pod := range waiter.Waiting {
-		if event := e.history.latest(pod.Object.UID, "Preempting"); event != nil {
-			a.add(Note, "Preempt", "%s", event.Message)
-			break
-		}
-	}
-	if len(exiting) == 0 {
-		exiting = []string{"the pods that it preempts"}
-	}
-	a.remedy("nothing; it starts after the exit of %s", term.List(exiting))
-}
-
-func (e *Explainer) holders(gaps []fit.Gap) []string {
-	holders := sets.New[string]()
-	for _, gap := range gaps {
-		for _, room := range gap.Suitable {
-			for _, pod := range room.Nominees {
-				holders.Insert(pod.Workload.String())
-			}
-		}
-	}
-	return sets.List(holders)
-}
-
 func (e *Explainer) addGaps(a *Answer, waiter *snapshot.Waiter, outcome *fit.Outcome) {
 	gap, key := outcome.Gaps[0], strings.Join(e.RuleOf(waiter).Needs, " and ")
 	cause, text := NodesFull, "no node has room for "+describeAmounts(gap.Needs)
@@ -144,6 +74,8 @@ func (e *Explainer) addGaps(a *Answer, waiter *snapshot.Waiter, outcome *fit.Out
 	switch {
 	case len(gap.Suitable) == 0:
 		cause, text = NoSuitableNode, "none would take "+describeAmounts(gap.Needs)+" even when empty"
+	case key != "" && outcome.Domain == "":
+		cause, text = Topology, fmt.Sprintf("it must stay inside one %s, and none of the nodes there takes %s", key, describeAmounts(gap.Needs))
 	case key != "":
 		cause, text = Topology, fmt.Sprintf("it must stay inside one %s. The closest, %s, has %s", key, outcome.Domain, text)
 	}
@@ -160,7 +92,10 @@ func (e *Explainer) addGaps(a *Answer, waiter *snapshot.Waiter, outcome *fit.Out
 
 func (e *Explainer) addNodeRemedies(a *Answer, waiter *snapshot.Waiter, outcome *fit.Outcome) {
 	for _, gap := range outcome.Gaps {
-		if gap.Like == nil {
+		if gap.Like == nil && len(gap.Uncordon) > 0 {
+			a.remedy("uncordon %s", term.List(gap.Uncordon))
+			continue
+		} else if gap.Like == nil {
 			a.remedy("%s", liftBar(gap))
 			continue
 		}
@@ -168,6 +103,9 @@ func (e *Explainer) addNodeRemedies(a *Answer, waiter *snapshot.Waiter, outcome 
 		remedy += describeDomain(e.RuleOf(waiter), outcome.Domain)
 		if gap.Members == 1 && len(gap.Lacks) > 0 {
 			remedy += fmt.Sprintf(", or %s freed on %s", describeAmounts(gap.Lacks), gap.Nearest.Name)
+		}
+		if len(gap.Uncordon) > 0 {
+			remedy = fmt.Sprintf("uncordon %s, or %s", term.List(gap.Uncordon), remedy)
 		}
 		a.remedy("%s", remedy)
 	}

@@ -75,7 +75,7 @@ func (e *Explainer) addWarnings(a *Answer, pod *ledger.Pod, queue *quota.Queue) 
 
 func addPause(a *Answer, message string) {
 	a.block(QueuePaused, "Queue", "%s, so only replacements of what runs there start", message)
-	a.remedy("an administrator sets spec.paused to false, or the label %s names another queue", v1alpha1.QueueLabel)
+	a.remedy("an administrator runs `kubectl muster resume` on that queue, or the label %s names another queue", v1alpha1.QueueLabel)
 }
 
 func addSaidLimit(a *Answer, said *diagnosis.Diagnosis) {
@@ -109,6 +109,7 @@ func (e *Explainer) addQuota(a *Answer, waiter *snapshot.Waiter, overdrafts []fi
 		if !e.addEarmarks(a, said) {
 			addSaidLimit(a, said)
 		}
+		e.addQuotaKeepers(a, waiter, said)
 	default:
 		var uses []string
 		for _, name := range waiter.SortKey.Ask.Names() {

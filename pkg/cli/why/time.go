@@ -25,19 +25,24 @@ func (e *Explainer) addStart(a *Answer, waiter *snapshot.Waiter) {
 	case !estimate.Start.IsZero():
 		a.ExpectedStart = estimate.Start
 		a.add(Note, "Start", "expected %s, if all work runs to its time limit", e.describeTime(estimate.Start))
-		if estimate.Reserved {
-			a.add(Note, "Reserved", "nodes are kept for it. Only work that ends before then may use them")
-		}
 	case limits.Any() && (a.Cause == NodesFull || a.Cause == Topology || a.Cause == QueueLimit || a.Cause == RoomHeld):
 		a.add(Note, "Start", "not known. That needs time limits on the work that runs in its way, and on the work that waits ahead of it")
+	}
+	switch {
+	case len(waiter.Reserved) == 0:
+	case waiter.Estimate.Reserved:
+		a.add(Note, "Reserved", "nodes are kept for it: %s. Only work that ends before then may use them", term.List(waiter.Reserved))
+	default:
+		a.add(Note, "Reserved", "nodes are kept for it while they drain: %s", term.List(waiter.Reserved))
 	}
 }
 
 // addBackfill names the other work that has reserved nodes for the latest time.
 func (e *Explainer) addBackfill(a *Answer, waiter *snapshot.Waiter) {
 	var last *snapshot.Waiter
-	for _, other := range e.Reservers() {
-		if other != waiter && (last == nil || other.Estimate.Start.After(last.Estimate.Start)) {
+	_, reservers := e.keepersOf(waiter)
+	for _, other := range reservers {
+		if other.Estimate.Reserved && (last == nil || other.Estimate.Start.After(last.Estimate.Start)) {
 			last = other
 		}
 	}
@@ -73,5 +78,5 @@ func (e *Explainer) addEnd(a *Answer, pods []*ledger.Pod) {
 }
 
 func (e *Explainer) describeTime(at time.Time) string {
-	return fmt.Sprintf("%s (%s)", term.Until(e.Now, at), at.UTC().Format(time.RFC3339))
+	return fmt.Sprintf("%s (%s)", term.Until(e.Now, at), term.Timestamp(at))
 }

@@ -7,22 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	v1 "k8s.io/api/core/v1"
 
-	"muster.dev/muster/pkg/cli/fit"
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/sandbox/with"
 )
-
-func TestParse(t *testing.T) {
-	for want, args := range map[string][]string{"pod ns/a": {"a"}, "job ns/a": {"Job.batch/a"}, "gang ns/a": {"podgroup", "a"}} {
-		subject, err := Parse("ns", args)
-		assert.NoError(t, err)
-		assert.Equal(t, want, subject.String())
-	}
-	for _, text := range []string{"", "vision/train-0", "job/", "job/a/b"} {
-		_, err := Parse("ns", []string{text})
-		assert.ErrorContains(t, err, "none of POD", text)
-	}
-}
 
 func TestMadeBy(t *testing.T) {
 	for pod, want := range map[string]bool{"train-0": true, "train-12-x7k2p": true, "train-x7k2p": true, "train-large-0": false, "train-large": false, "trainer-0": false} {
@@ -35,7 +22,7 @@ func TestASchedulerErrorIsPassedOn(t *testing.T) {
 	pod.UID = "web"
 	pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1.PodReasonSchedulerError, Message: "binding refused"}}
 	s := snapshot.New(snapshot.Objects{Nodes: []*v1.Node{with.NewNode("n")}, Pods: []*v1.Pod{pod}}, time.Now())
-	answer := (&Explainer{Calculator: fit.New(s)}).pod(pod)
+	answer := WithoutEvents(s).pod(pod)
 	assert.Equal(t, SchedulerError, answer.Cause)
 	assert.Contains(t, answer.Steps, Step{Topic: "Scheduler", Verdict: Note, Text: "SchedulerError: binding refused"})
 }

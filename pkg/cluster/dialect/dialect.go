@@ -91,6 +91,7 @@ func (k *Kind) Read(content *unstructured.Unstructured) *Object {
 	object := &Object{Kind: k, Status: json.RawMessage("{}"), ObjectMeta: metav1.ObjectMeta{
 		Namespace: content.GetNamespace(), Name: content.GetName(), UID: content.GetUID(), Labels: content.GetLabels(),
 		Annotations: content.GetAnnotations(), CreationTimestamp: content.GetCreationTimestamp(), DeletionTimestamp: content.GetDeletionTimestamp(),
+		OwnerReferences: content.GetOwnerReferences(),
 	}}
 	if k.IsGroup() {
 		object.Group = gang.NewGroup(k.Source, &object.ObjectMeta)

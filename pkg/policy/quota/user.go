@@ -77,6 +77,16 @@ func (q *Queue) For(user User) *Queue {
 	return &view
 }
 
+// UserName names the queue's User as the nearest PerUser does. It is empty if there is none.
+func (q *Queue) UserName() string {
+	for _, level := range q.Path() {
+		if level.PerUser != nil {
+			return level.nameOf(q.User)
+		}
+	}
+	return ""
+}
+
 // nameOf needs a queue with PerUser.
 func (q *Queue) nameOf(user User) string {
 	name := user.Namespace

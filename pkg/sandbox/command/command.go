@@ -61,6 +61,9 @@ With --from it loads a cluster's dump and any jobs or queues to try, schedules
 until nothing changes, and reports what was placed, evicted and left waiting.`,
 		Version: version.String(),
 		Args: func(cmd *cobra.Command, args []string) error {
+			if whatIf.format == term.CSV {
+				return term.ErrNoCSV
+			}
 			if len(whatIf.files) > 0 {
 				return nil // more files, as from a shell's pattern
 			}
@@ -88,6 +91,6 @@ until nothing changes, and reports what was placed, evicted and left waiting.`,
 	root.MarkFlagsMutuallyExclusive("from", "nodes")
 	root.MarkFlagsMutuallyExclusive("from", "gpus")
 	root.MarkFlagsMutuallyExclusive("from", "dra")
-	root.AddCommand(newPlay())
+	root.AddCommand(newPlay(), newBusy())
 	return root
 }

@@ -22,7 +22,7 @@ type upOptions struct {
 }
 
 // up runs a cluster until ctx ends or the scheduler fails.
-func up(ctx context.Context, w io.Writer, options upOptions) (err error) {
+func up(ctx context.Context, w io.Writer, options upOptions) error {
 	config, err := readConfig(options.configFile)
 	if err != nil {
 		return err
@@ -31,6 +31,21 @@ func up(ctx context.Context, w io.Writer, options upOptions) (err error) {
 		return fmt.Errorf("with --dra, a node has at most %d GPUs", resourceapi.ResourceSliceMaxDevicesWithAdvancedFeatures)
 	}
 	out := screen.New(w)
+	return stayUp(ctx, out, string(config), func(ctx context.Context, cluster *sandbox.Cluster) error {
+		if err := cluster.Create(ctx, nodesOf(options)...); err != nil {
+			return err
+		}
+		showHints(out, cluster, options)
+		if err := out.Err(); err != nil {
+			return err
+		}
+		<-ctx.Done()
+		return nil
+	})
+}
+
+// stayUp starts a cluster and its scheduler, and stops them when use returns. The context of use also ends if the scheduler fails.
+func stayUp(ctx context.Context, out *screen.Screen, config string, use func(context.Context, *sandbox.Cluster) error) (err error) {
 	out.Heading("Starting etcd, kube-apiserver and muster on loopback.")
 	cluster, err := sandbox.Start(ctx, sandbox.Options{
 		Options: controlplane.Options{KeepLog: true},
@@ -43,26 +58,28 @@ func up(ctx context.Context, w io.Writer, options upOptions) (err error) {
 	}
 	defer func() { err = errors.Join(err, cluster.Stop()) }()
 
-	scheduler, err := cluster.StartScheduler(ctx, sandbox.SchedulerOptions{Config: string(config), Verbosity: 2})
+	scheduler, err := cluster.StartScheduler(ctx, sandbox.SchedulerOptions{Config: config, Verbosity: 2})
 	if err != nil {
 		return err
 	}
-	if err := cluster.Create(ctx, nodesOf(options)...); err != nil {
-		return err
-	}
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		defer stop()
+		select {
+		case <-scheduler.Done():
+		case <-running.Done():
+		}
+	}()
 	if scheduler.Err() == nil {
-		showHints(out, cluster, options)
+		err = use(running, cluster)
 	}
-	if err := out.Err(); err != nil {
-		return err
-	}
-	select {
-	case <-ctx.Done():
+	if failure := scheduler.Err(); failure != nil && ctx.Err() == nil {
+		return fmt.Errorf("the scheduler failed: %w", failure)
+	} else if err == nil {
 		out.Heading("Stopping.")
-		return nil
-	case <-scheduler.Done():
-		return fmt.Errorf("the scheduler failed: %w", scheduler.Err())
 	}
+	return err
 }
 
 func nodesOf(options upOptions) []sandbox.Object {
