@@ -2,8 +2,10 @@
 package busy
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,15 +15,16 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	v1 "k8s.io/api/core/v1"
+
+	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/sandbox"
 	"muster.dev/muster/pkg/sandbox/with"
 )
 
 const (
-	nodes, nodesPerRack, racksPerBlock = 96, 8, 4
+	nodes, nodesPerRack, racksPerBlock = 96, 8, 3
 	gpusPerNode                        = 8
-	// waitingPerTeam jobs come once the others run.
-	waitingPerTeam = 2
 )
 
 // Levels are the nodes' topology.
@@ -46,7 +49,6 @@ type Work struct {
 func Start(ctx context.Context, cluster *sandbox.Cluster) (*Work, error) {
 	w, gpus := &Work{cluster: cluster, random: rand.New(rand.NewPCG(1, 2))}, nodes*gpusPerNode
 	objects := append(newNodes(), with.NewQueue("research", with.Guaranteed(share(65, gpus)), with.Limit(share(90, gpus))))
-	var waiting []sandbox.Object
 	pods := 0
 	for i := range teams {
 		t := &teams[i]
@@ -60,26 +62,48 @@ func Start(ctx context.Context, cluster *sandbox.Cluster) (*Work, error) {
 	if err := cluster.Create(ctx, objects...); err != nil {
 		return nil, err
 	}
-	err := wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
-		running, err := cluster.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Running"})
-		return err == nil && len(running.Items) >= pods, err
+	err := w.await(ctx, "the first jobs run", func(all []v1.Pod) bool {
+		return len(all) == pods && !slices.ContainsFunc(all, func(pod v1.Pod) bool { return pod.Status.Phase == v1.PodPending })
 	})
 	if err != nil {
-		return nil, fmt.Errorf("waiting for the first jobs to run: %w", err)
+		return nil, err
 	}
-	waiting = append(waiting, w.newJob(&teams[0], kind{"frontier", 16, 8, 2 * time.Hour}, false))
-	for i := range waitingPerTeam * len(teams) {
-		t := &teams[i%len(teams)]
-		waiting = append(waiting, w.newJob(t, t.kinds[i/len(teams)], false))
+	return w, w.formLine(ctx)
+}
+
+// formLine has one large job reserve the idle nodes, and then others arrive behind it.
+func (w *Work) formLine(ctx context.Context) error {
+	large := w.newJob(&teams[0], kind{"frontier", 16, 8, 2 * time.Hour}, false)
+	if err := w.cluster.Create(ctx, large); err != nil {
+		return err
 	}
-	return w, cluster.Create(ctx, waiting...)
+	err := w.await(ctx, "the large job has reserved nodes", func(pods []v1.Pod) bool {
+		return slices.ContainsFunc(pods, func(pod v1.Pod) bool { return diagnosis.EstimateOf(&pod).Reserved })
+	})
+	for i := range teams {
+		for _, k := range teams[i].kinds[:teams[i].arriving] {
+			err = cmp.Or(err, w.cluster.Create(ctx, w.newJob(&teams[i], k, false)))
+		}
+	}
+	return err
+}
+
+func (w *Work) await(ctx context.Context, what string, holds func([]v1.Pod) bool) error {
+	err := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
+		pods, err := w.cluster.Client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+		return err == nil && holds(pods.Items), err
+	})
+	if err != nil {
+		return fmt.Errorf("waiting until %s: %w", what, err)
+	}
+	return nil
 }
 
 func newNodes() (objects []sandbox.Object) {
 	for i := range nodes {
 		rack := i / nodesPerRack
 		block, model := rack/racksPerBlock, "NVIDIA-H100-80GB-HBM3"
-		if block == 2 {
+		if block == 3 {
 			model = "NVIDIA-A100-SXM4-80GB"
 		}
 		node := with.NewNode(fmt.Sprint("node-", i), with.GPUs(gpusPerNode), with.Label(sandbox.ModelLabel, model),

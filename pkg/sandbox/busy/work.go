@@ -22,6 +22,8 @@ type team struct {
 	priority                   int32
 	users                      int
 	kinds                      []kind
+	// One job of each of the first arriving kinds comes after the others run.
+	arriving int
 }
 
 type kind struct {
@@ -31,17 +33,17 @@ type kind struct {
 	longest time.Duration
 }
 
-// Together they run a little less than fits, so what waits drains nodes while small jobs fill the gaps.
+// Together they run a little less than fits, so a large job drains nodes while short ones fill the gaps.
 var teams = []team{
-	{name: "language", parent: "research", guaranteed: 35, limit: 60, running: 38, users: 3,
+	{name: "language", parent: "research", guaranteed: 35, limit: 60, running: 36, users: 3, arriving: 3,
 		kinds: []kind{{"pretrain", 8, 8, 4 * time.Hour}, {"finetune", 4, 8, 2 * time.Hour}, {"eval", 2, 4, 30 * time.Minute}}},
-	{name: "vision", parent: "research", guaranteed: 15, limit: 25, running: 21, users: 3,
+	{name: "vision", parent: "research", guaranteed: 15, limit: 25, running: 19, users: 3, arriving: 2,
 		kinds: []kind{{"diffusion", 4, 8, 3 * time.Hour}, {"detect", 2, 8, time.Hour}, {"label", 1, 2, 10 * time.Minute}}},
-	{name: "speech", parent: "research", guaranteed: 15, limit: 25, running: 10, users: 2,
+	{name: "speech", parent: "research", guaranteed: 15, limit: 25, running: 14, users: 2, arriving: 1,
 		kinds: []kind{{"asr", 2, 8, 2 * time.Hour}, {"align", 1, 4, 20 * time.Minute}}},
-	{name: "inference", guaranteed: 20, limit: 30, running: 14, priority: 100,
+	{name: "inference", guaranteed: 20, limit: 30, running: 15, priority: 100,
 		kinds: []kind{{"rank", 4, 2, 3 * time.Hour}, {"embed", 6, 1, 2 * time.Hour}}},
-	{name: "notebooks", limit: 6, running: 5, users: 4,
+	{name: "notebooks", limit: 6, running: 3, users: 4, arriving: 2,
 		kinds: []kind{{"notebook", 1, 1, 90 * time.Minute}, {"debug", 1, 2, 5 * time.Minute}}},
 }
 
