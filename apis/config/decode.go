@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	strictjson "sigs.k8s.io/json"
@@ -36,7 +35,7 @@ type Args interface {
 }
 
 // Decode reads what the framework hands to a plugin's constructor into args,
-// then defaults and validates it. Errors name the field, under path.
+// then defaults and validates it. A duration may be a bare 0. Errors name the field, under path.
 func Decode(raw runtime.Object, args Args, path *field.Path) error {
 	switch raw := raw.(type) {
 	case nil:
@@ -45,8 +44,10 @@ func Decode(raw runtime.Object, args Args, path *field.Path) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
+		argsType := reflect.TypeOf(args).Elem()
+		document, errs := spellDurations(argsType, document, path)
 		root := func(value json.RawMessage) json.RawMessage { return value }
-		if errs := locate(reflect.TypeOf(args).Elem(), document, root, path); len(errs) > 0 {
+		if errs = append(errs, locate(argsType, document, root, path)...); len(errs) > 0 {
 			return errs.ToAggregate()
 		}
 		if err := strictjson.UnmarshalCaseSensitivePreserveInts(document, args); err != nil {
@@ -92,11 +93,7 @@ func locate(argsType reflect.Type, value json.RawMessage, wrap func(json.RawMess
 func fieldPaths(structType reflect.Type, prefix string) []string {
 	var paths []string
 	for member := range structType.Fields() {
-		name, _, _ := strings.Cut(member.Tag.Get("json"), ",")
-		inner := member.Type
-		if inner.Kind() == reflect.Pointer {
-			inner = inner.Elem()
-		}
+		name, inner := jsonName(member), pointee(member.Type)
 		switch {
 		case name == "":
 		case inner.Kind() == reflect.Struct && inner.PkgPath() == structType.PkgPath():
@@ -108,9 +105,14 @@ func fieldPaths(structType reflect.Type, prefix string) []string {
 	return paths
 }
 
-func notNegative(duration *metav1.Duration, path *field.Path) field.ErrorList {
-	if duration.Duration < 0 {
-		return field.ErrorList{field.Invalid(path, duration.Duration.String(), "must be 0 or more")}
+func jsonName(member reflect.StructField) string {
+	name, _, _ := strings.Cut(member.Tag.Get("json"), ",")
+	return name
+}
+
+func pointee(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
 	}
-	return nil
+	return t
 }
