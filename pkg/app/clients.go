@@ -3,7 +3,6 @@ package app
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -13,8 +12,6 @@ import (
 	"k8s.io/client-go/tools/events"
 	kubescheduler "k8s.io/kubernetes/pkg/scheduler"
 	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
-	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
-	"k8s.io/kubernetes/pkg/scheduler/apis/config/validation"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 
 	"muster.dev/muster/apis/config"
@@ -70,26 +67,10 @@ type Simulation struct {
 	WithoutLoad bool
 }
 
-// ReadConfig decodes a KubeSchedulerConfiguration with muster's defaults, and checks it.
-func ReadConfig(document []byte) (*schedulerconfig.KubeSchedulerConfiguration, error) {
-	InstallDefaults()
-	configuration := &schedulerconfig.KubeSchedulerConfiguration{}
-	_, kind, err := scheme.Codecs.UniversalDecoder().Decode(document, nil, configuration)
-	if err == nil {
-		configuration.APIVersion = kind.GroupVersion().String()
-		_, err = decodeArgs(configuration)
-		err = errors.Join(err, validation.ValidateKubeSchedulerConfiguration(configuration))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading the configuration: %w", err)
-	}
-	return configuration, nil
-}
-
 // Simulate runs the scheduler until ctx ends.
 func Simulate(ctx context.Context, simulation Simulation) error {
 	client := simulation.Client
-	configuration, err := ReadConfig(simulation.Config)
+	configuration, _, err := ReadConfig(simulation.Config)
 	if err != nil {
 		return err
 	}

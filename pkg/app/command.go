@@ -43,7 +43,8 @@ configuration, and schedules every pod of the cluster.`,
 			}
 			verflag.PrintAndExitIfRequested()
 			ctx := server.SetupSignalContext()
-			skew, err := matchServer(ctx, opts)
+			outOfTree := collectPlugins(extra...)
+			skew, err := matchServer(ctx, opts, outOfTree)
 			if ctx.Err() != nil {
 				return nil
 			}
@@ -61,7 +62,7 @@ configuration, and schedules every pod of the cluster.`,
 			if err := skew.check(ctx, opts.ComponentGlobalsRegistry); err != nil {
 				return err
 			}
-			return run(ctx, opts, gates, extra)
+			return run(ctx, opts, gates, outOfTree)
 		},
 	}
 	global := opts.Flags.FlagSet("global")
@@ -75,11 +76,11 @@ configuration, and schedules every pod of the cluster.`,
 	return command
 }
 
-func run(ctx context.Context, opts *options.Options, gates featuregate.FeatureGate, extra []upstream.Option) (err error) {
+func run(ctx context.Context, opts *options.Options, gates featuregate.FeatureGate, outOfTree outOfTreePlugins) (err error) {
 	if opts.InformerName, err = cache.NewInformerName("kube-scheduler"); err != nil {
 		return err
 	}
-	completed, sched, err := setup(ctx, opts, extra...)
+	completed, sched, err := setup(ctx, opts, outOfTree)
 	if err != nil {
 		return err
 	}

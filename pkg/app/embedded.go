@@ -58,7 +58,7 @@ func setupEmbedded(ctx context.Context, kubeconfig, configFile string) (*serverc
 		}
 		defer os.Remove(opts.ConfigFile) //nolint:errcheck // a temporary file
 	}
-	return setup(ctx, opts)
+	return setup(ctx, opts, collectPlugins())
 }
 
 // withKubeconfig writes a copy of a configuration that connects with kubeconfig, since a file overrides the flag.

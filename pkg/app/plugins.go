@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	upstream "k8s.io/kubernetes/cmd/kube-scheduler/app"
 	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
@@ -38,6 +40,22 @@ var plugins = []plugin{
 	{name: config.GPUPacking, factory: gpupacking.New, newArgs: func() config.Args { return &config.GPUPackingArgs{} }, weight: 10},
 	{name: config.NormalizedImageLocality, factory: imagelocality.New, newArgs: func() config.Args { return &config.NormalizedImageLocalityArgs{} }, replaces: names.ImageLocality, weight: 12},
 	{name: config.LoadAware, factory: loadaware.New, newArgs: func() config.Args { return &config.LoadAwareArgs{} }, weight: 1},
+}
+
+// outOfTreePlugins returns the plugins that a program has added to muster's.
+type outOfTreePlugins func() (frameworkruntime.Registry, error)
+
+// collectPlugins runs each option once, as kube-scheduler does, and only when the plugins are first asked for.
+func collectPlugins(options ...upstream.Option) outOfTreePlugins {
+	return sync.OnceValues(func() (frameworkruntime.Registry, error) {
+		registry := frameworkruntime.Registry{}
+		for _, option := range options {
+			if err := option(registry); err != nil {
+				return nil, err
+			}
+		}
+		return registry, nil
+	})
 }
 
 // register adds muster's plugins to a registry that has any others already, and lets the scheduler find the hooks of all.

@@ -3,9 +3,10 @@ package app
 
 import (
 	"context"
-	"slices"
+	"errors"
 
 	"k8s.io/client-go/dynamic"
+	"k8s.io/klog/v2"
 	upstream "k8s.io/kubernetes/cmd/kube-scheduler/app"
 	serverconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
@@ -19,15 +20,22 @@ import (
 )
 
 // setup builds the scheduler. Nothing is started that writes.
-func setup(ctx context.Context, opts *options.Options, extra ...upstream.Option) (*serverconfig.CompletedConfig, *kubescheduler.Scheduler, error) {
+func setup(ctx context.Context, opts *options.Options, outOfTree outOfTreePlugins) (*serverconfig.CompletedConfig, *kubescheduler.Scheduler, error) {
 	InstallDefaults()
 	// A plugin's constructor would name a bad argument without its profile.
-	if err := checkConfig(ctx, opts.ConfigFile); err != nil {
+	warnings, err := checkFile(klog.FromContext(ctx), opts.ConfigFile, outOfTree)
+	if err != nil {
 		return nil, nil, err
 	}
+	for _, warning := range warnings {
+		klog.FromContext(ctx).Info("Warning: part of the configuration has no effect", "cause", warning)
+	}
 	muster, ctx := scheduler.New(ctx)
-	addPlugins := func(registry frameworkruntime.Registry) error { return register(muster, registry) }
-	completed, sched, err := upstream.Setup(ctx, opts, append(slices.Clone(extra), addPlugins)...)
+	addPlugins := func(registry frameworkruntime.Registry) error {
+		others, err := outOfTree()
+		return errors.Join(err, registry.Merge(others), register(muster, registry))
+	}
+	completed, sched, err := upstream.Setup(ctx, opts, addPlugins)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -41,7 +41,7 @@ type skew struct {
 
 // matchServer sets --emulated-version to that of an older API server, unless the user has set it.
 // It must come before the feature gates are set, because which values they allow depends on the version.
-func matchServer(ctx context.Context, opts *options.Options) (skew, error) {
+func matchServer(ctx context.Context, opts *options.Options, outOfTree outOfTreePlugins) (skew, error) {
 	if opts.WriteConfigTo != "" {
 		return skew{}, nil // that needs no server
 	}
@@ -61,7 +61,7 @@ func matchServer(ctx context.Context, opts *options.Options) (skew, error) {
 	}
 	if err != nil {
 		// A mistake in the configuration is not kept waiting for the server.
-		if err := checkConfig(ctx, opts.ConfigFile); err != nil {
+		if _, err := checkFile(klog.FromContext(ctx), opts.ConfigFile, outOfTree); err != nil {
 			return found, err
 		}
 		if found.server, err = found.await(ctx); err != nil {
@@ -91,21 +91,6 @@ func kubeconfigOf(opts *options.Options) string {
 		_ = yaml.Unmarshal(content, &file) // setup reports a bad file
 	}
 	return file.ClientConnection.Kubeconfig
-}
-
-func checkConfig(ctx context.Context, file string) error {
-	if file == "" {
-		return nil
-	}
-	InstallDefaults()
-	configuration, err := options.LoadConfigFromFile(klog.FromContext(ctx), file)
-	if err == nil {
-		_, err = decodeArgs(configuration)
-	}
-	if err != nil {
-		return fmt.Errorf("the scheduler's configuration: %w", err)
-	}
-	return nil
 }
 
 // await outlasts refusals too: a control plane that is starting has no RBAC rules yet.

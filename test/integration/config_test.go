@@ -109,6 +109,13 @@ func TestProfiles(t *testing.T) {
 	c.evicted("both-0", "both-1")
 	assert.Empty(t, c.Condition("foreign").Status, "another scheduler's pod is left alone")
 
+	c.scene("bare zeros and another scheduler's plugin do not stop the start")
+	c.Node("n0")
+	c.Start(harness.Args("Coscheduling", "{reserveAfter: 0, partialGangTimeout: 0}"), harness.Args("GPUPreemption", "minRuntime: 0"),
+		harness.Args("NodeResourcesAllocatable", "mode: Least"))
+	c.Ready()
+	assert.Contains(t, c.Log(), `there is no plugin \"NodeResourcesAllocatable\"`)
+
 	c.scene("bad arguments stop the start")
 	for _, bad := range []struct{ plugin, args, path, allowed string }{
 		{"Coscheduling", "reserveAfer: 1m", "args.reserveAfer", "reserveAfter"},
@@ -116,6 +123,8 @@ func TestProfiles(t *testing.T) {
 		{"Coscheduling", "brokenGangTimeout: -1s", "args.brokenGangTimeout", "0 or more"},
 		{"Coscheduling", "groupPriorityClasses: ['high, low']", "args.groupPriorityClasses[0]", "one PriorityClass"},
 		{"GPUPreemption", "minRuntime: soon", "args.minRuntime", "duration"},
+		{"GPUPreemption", "minRuntime: 300", "args.minRuntime", "needs a unit"},
+		{"GpuPreemption", "dryRun: true", "name", "did you mean GPUPreemption?"},
 		{"GPUPacking", "gpuResources: [cpu]", "args.gpuResources[0]", "extended resource"},
 		{"LoadAware", "thresholds: {cpu: 150}", "args.thresholds.cpu", "100"},
 		{"LoadAware", "source: Graphite", "args.source", "Prometheus"},

@@ -48,7 +48,7 @@ func main() {
 }
 
 func run(t *testing.T, o options, out, progress io.Writer) error {
-	p, err := prepare(o)
+	p, err := prepare(o, progress)
 	if err != nil {
 		return err
 	}
@@ -62,7 +62,6 @@ func run(t *testing.T, o options, out, progress io.Writer) error {
 		}
 		defer pprof.StopCPUProfile()
 	}
-	p.progress = progress
 	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) { err = p.play(t, c) })
 	if err != nil {
 		return err
@@ -74,11 +73,11 @@ func run(t *testing.T, o options, out, progress io.Writer) error {
 }
 
 // prepare finds all that is wrong with the input before the replay takes its minutes.
-func prepare(o options) (*player, error) {
+func prepare(o options, progress io.Writer) (*player, error) {
 	if o.trace == "" || o.nodes < 1 || o.nodes > mostNodes {
 		return nil, fmt.Errorf("give a trace and from 1 to %d nodes: make replay TRACE=file NODES=n OUT=file", mostNodes)
 	}
-	p := &player{nodes: o.nodes, noLimits: o.noLimits}
+	p := &player{nodes: o.nodes, noLimits: o.noLimits, progress: progress}
 	trace, err := os.Open(o.trace)
 	if err != nil {
 		return nil, err
@@ -91,9 +90,12 @@ func prepare(o options) (*player, error) {
 		if p.config, err = os.ReadFile(o.config); err != nil {
 			return nil, err
 		}
-		configuration, err := app.ReadConfig(p.config)
+		configuration, warnings, err := app.ReadConfig(p.config)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", o.config, err)
+		}
+		for _, warning := range warnings {
+			fmt.Fprintln(progress, "replay: warning:", term.Escape(o.config+": "+warning))
 		}
 		p.schedulerName = configuration.Profiles[0].SchedulerName
 	}

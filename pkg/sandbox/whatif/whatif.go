@@ -13,9 +13,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	configv1 "k8s.io/kube-scheduler/config/v1"
-	"sigs.k8s.io/yaml"
 
+	"muster.dev/muster/pkg/app"
 	"muster.dev/muster/pkg/cli/snapshot"
 	"muster.dev/muster/pkg/cli/term"
 	"muster.dev/muster/pkg/sandbox"
@@ -49,11 +48,11 @@ func Run(ctx context.Context, objects []dump.Object, options Options) (report *R
 		return nil, err
 	}
 	items = dropEnded(items, skipped)
-	profiles, err := profileNames(options.Config)
+	progress := &progress{out: term.New(options.Progress)}
+	profiles, err := profileNames(options.Config, progress.out)
 	if err != nil {
 		return nil, err
 	}
-	progress := &progress{out: term.New(options.Progress)}
 	progress.now("Starting a control plane for %s.", term.Count(len(items), "object"))
 	cluster, err := sandbox.Start(ctx, sandbox.Options{Options: controlplane.Options{
 		SkipOpenAPI: true, KeepLog: options.KeepLog, APIServerFlags: []string{"--allow-privileged=true"},
@@ -105,19 +104,21 @@ func dropEnded(items []item, skipped map[string]int) []item {
 	})
 }
 
-func profileNames(config string) ([]string, error) {
-	var parsed configv1.KubeSchedulerConfiguration
-	if err := yaml.Unmarshal([]byte(config), &parsed); err != nil {
-		return nil, fmt.Errorf("the scheduler's configuration: %w", err)
+// profileNames also checks the configuration, before the load takes its time, and shows the warnings that only the scheduler's log would have.
+func profileNames(config string, out *term.Printer) ([]string, error) {
+	if config == "" {
+		return []string{v1.DefaultSchedulerName}, nil
+	}
+	configuration, warnings, err := app.ReadConfig([]byte(config))
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range warnings {
+		out.Paragraph(term.Yellow, "Warning: the scheduler's configuration: "+warning)
 	}
 	var names []string
-	for _, profile := range parsed.Profiles {
-		if profile.SchedulerName != nil {
-			names = append(names, *profile.SchedulerName)
-		}
-	}
-	if len(names) == 0 {
-		names = []string{v1.DefaultSchedulerName}
+	for _, profile := range configuration.Profiles {
+		names = append(names, profile.SchedulerName)
 	}
 	return names, nil
 }
