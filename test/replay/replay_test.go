@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 )
 
 func write(t *testing.T, text string) string {
@@ -78,6 +79,38 @@ func TestSeparatorsAndLineEndsMakeNoDifference(t *testing.T) {
 	}
 }
 
+func TestASpreadsheetsLayoutAndNumbersMakeNoDifference(t *testing.T) {
+	const trace = "id,submit,duration,gpus,scored\na,0,7000,8,1\nb,1500,60,8,0\n"
+	want := []*job{{id: "a", duration: 7000, gpus: 8, scored: true}, {id: "b", submit: 1500, duration: 60, gpus: 8}}
+	powerShell, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("#TYPE Job\r\n" + trace)
+	require.NoError(t, err)
+	for name, text := range map[string]string{
+		"a title":              "Jobs; the \"busy\" week,,,,\n,,,,\n" + trace,
+		"comments":             "# Exported: Monday\n# Source: sacct\n" + trace,
+		"Excel's sep line":     "sep=;\n" + strings.ReplaceAll(trace, ",", ";"),
+		"UTF-16":               powerShell,
+		"a row of sums":        trace + "Total,1500,7060,16,1\n",
+		"decimal points":       "id,submit,duration,gpus,scored\na,0.0,7000.000,8.000,1.0\nb,1.5E+03,60.000,8.0,0.0\n",
+		"decimal commas":       "id;submit;duration;gpus;scored\na;0,0;7000,00;8,0;1,0\nb;1500,000;60;8;0,0\n",
+		"thousands and commas": "id,submit,duration,gpus,scored\na,0,\"7,000\",8,TRUE\nb,\"1,500.00\",60,8,FALSE\n",
+		"thousands and spaces": "id;submit;duration;gpus;scored\na;0;7\u00a0000;8;1\nb;1 500,00;60;8;0\n",
+	} {
+		jobs, err := readTrace(strings.NewReader(text), 2)
+		require.NoError(t, err, name)
+		assert.Equal(t, want, jobs, name)
+	}
+	jobs, err := readTrace(strings.NewReader(trace+"total,0,5,1,1\n"), 2)
+	require.NoError(t, err)
+	assert.Len(t, jobs, 3, "a job may have that name")
+}
+
+func TestANumberThatMayMeanTwoThingsIsRefused(t *testing.T) {
+	for _, number := range []string{"7.000", "7,000"} {
+		_, err := readTrace(strings.NewReader("A title\nid;submit;duration;gpus\na;0;"+number+";1\n"), 1)
+		assert.ErrorContains(t, err, `line 3: duration is "`+number+`", and its mark may stand for thousands or for decimals`)
+	}
+}
+
 func TestAMalformedRowIsNamedByItsLine(t *testing.T) {
 	for row, want := range map[string]string{
 		"b,soon,1,1": `line 3: submit is "soon"`, "b,0,-1,1": `line 3: duration is "-1"`, "b,0,1,12": "line 3: gpus is 12", "b,0,1,NaN": `line 3: gpus is "NaN"`,
@@ -88,10 +121,12 @@ func TestAMalformedRowIsNamedByItsLine(t *testing.T) {
 	}
 	_, err := readTrace(strings.NewReader("id submit duration gpus\n"), 2)
 	assert.ErrorContains(t, err, "with commas, semicolons or tabs between them")
+	_, err = readTrace(strings.NewReader("A title\nid;submit;gpus\n"), 2)
+	assert.ErrorContains(t, err, `line 2: a row must name the columns, with commas, semicolons or tabs between them, but "id;submit;gpus" has no "duration"`)
 }
 
 func TestTheScheduleOverwritesNoInput(t *testing.T) {
 	trace := write(t, backfilling)
-	_, err := prepare(options{trace: trace, out: trace, nodes: 2})
+	_, err := prepare(options{trace: trace, out: trace, nodes: 2}, io.Discard)
 	assert.ErrorContains(t, err, "would overwrite")
 }
