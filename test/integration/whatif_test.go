@@ -3,6 +3,7 @@ package integration
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"testing"
 	"time"
@@ -110,6 +111,24 @@ func TestWhatIfReadsVolcanosObjectsAndAConfiguration(t *testing.T) {
 	assert.Contains(t, report.Waiting[0].Steps, why.Step{Topic: "Queue", Verdict: why.Blocks, Text: `queue "shut" is closed`})
 }
 
+func TestWhatIfRemembersTheQueuesPastUse(t *testing.T) {
+	t.Parallel()
+	files := []string{whatIfNode(t)}
+	for _, queue := range []struct {
+		name       string
+		gpuSeconds int
+	}{{"heavy", 1_000_000}, {"light", 0}} {
+		files = append(files, fmt.Sprintf(`
+{apiVersion: muster.dev/v1alpha1, kind: Queue, metadata: {name: %[1]s, uid: %[1]s}, status: {usage: {asOf: %[3]q, gpuSeconds: %[2]d, recentGPUSeconds: %[2]d}}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: %[1]s, labels: {muster.dev/queue: %[1]s}}, spec: {containers: [{name: a, image: a, resources: {limits: {nvidia.com/gpu: 8}}}]}}`,
+			queue.name, queue.gpuSeconds, time.Now().Format(time.RFC3339)))
+	}
+	report, err := tryWhatIf(t, "", files...)
+	require.NoError(t, err)
+	assert.Equal(t, []whatif.Placement{{Pod: "default/light", Node: "n", Workload: "pod default/light"}}, report.Placed, "the other pod is older")
+}
+
 func TestWhatIfNamesAnObjectThatTheServerRefuses(t *testing.T) {
 	t.Parallel()
 	const typo = "{apiVersion: muster.dev/v1alpha1, kind: Queue, metadata: {name: vision}, spec: {promised: {cpu: 1}}}"
@@ -117,6 +136,8 @@ func TestWhatIfNamesAnObjectThatTheServerRefuses(t *testing.T) {
 	require.ErrorContains(t, err, "no Node")
 	_, err = tryWhatIf(t, "", "{apiVersion: v1, kind: Job, metadata: {name: train}}")
 	require.ErrorContains(t, err, `Job "train": v1 has no such kind`)
+	_, err = tryWhatIf(t, "", "{apiVersion: v1, kind: pod, metadata: {name: running, uid: p}}")
+	require.ErrorContains(t, err, `pod "running": the kind is spelt Pod`)
 	_, err = tryWhatIf(t, "", whatIfNode(t)+"\n---\n"+typo)
 	require.ErrorContains(t, err, `file: document 2: Queue "vision": `)
 	require.ErrorContains(t, err, "promised")

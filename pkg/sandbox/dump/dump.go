@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -106,10 +107,12 @@ func decode(document json.RawMessage, origin string, implied runtime.TypeMeta) (
 	}
 	object.SetManagedFields(nil)
 	// A field of the wrong type would otherwise be read as absent.
-	if typed, err := scheme.Scheme.New(object.GroupVersionKind()); err == nil {
-		if err := kjson.Unmarshal(document, typed); err != nil {
-			return object, object.Errorf("%w", err)
-		}
+	typed, err := scheme.Scheme.New(object.GroupVersionKind())
+	if err != nil {
+		typed = &metav1.PartialObjectMetadata{}
+	}
+	if err := kjson.Unmarshal(document, typed); err != nil {
+		return object, object.Errorf("%w", err)
 	}
 	return object, nil
 }

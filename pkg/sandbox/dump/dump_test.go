@@ -37,11 +37,9 @@ func TestEveryFormGivesTheSameObjects(t *testing.T) {
 	for name, form := range forms {
 		texts := []string{form, "\uFEFF" + form, strings.ReplaceAll(form, "\n", "\r\n")}
 		for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
-			for _, mark := range []unicode.BOMPolicy{unicode.UseBOM, unicode.IgnoreBOM} {
-				text, err := unicode.UTF16(order, mark).NewEncoder().String(texts[2])
-				require.NoError(t, err)
-				texts = append(texts, text)
-			}
+			text, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(texts[2])
+			require.NoError(t, err)
+			texts = append(texts, text)
 		}
 		for variant, text := range texts {
 			objects, err := Read("file", []byte(text))
@@ -71,6 +69,10 @@ func TestABrokenFileGetsItsPlaceAndCause(t *testing.T) {
 		podJSON[:40]:                         "the JSON is cut short",
 		podYAML + "spec: {containers: 3}\n":  `file: document 1: Pod "b": json: cannot unmarshal number into Go struct field PodSpec.spec.containers`,
 		listYAML(podJSON, `{"kind": "Pod"}`): "file: document 1, item 2: the Pod has no apiVersion",
+		"a\x00b\x00":                         "UTF-16 with a byte order mark",
+		podYAML + "---\napiVersion:\u00a0v1\nkind: Pod\n":                                                           "line 6 has a no-break space",
+		"{apiVersion: example.com/v1, kind: Group, metadata: {name: g, creationTimestamp: '2026-01-02 03:04:05Z'}}": `Group "g": parsing time "2026-01-02 03:04:05Z"`,
+		"{apiVersion: example.com/v1, kind: Group, metadata: {name: g, labels: {muster.dev/queue: 7}}}":             `Group "g": json: cannot unmarshal number`,
 		// kubectl writes a list's kind after its items.
 		strings.TrimSuffix(listYAML(podJSON), "kind: List\n"): "is the file cut short?",
 	} {

@@ -15,23 +15,17 @@ import (
 
 var byteOrderMark = []byte("\uFEFF")
 
-// toUTF8 reads what editors and shells write: UTF-8, or UTF-16 with or without a mark, with any line ends.
+// toUTF8 reads what editors and shells write: UTF-8, or UTF-16 with a byte order mark, with any line ends.
 func toUTF8(content []byte) ([]byte, error) {
 	if bytes.HasPrefix(content, []byte{0x1f, 0x8b}) || bytes.HasPrefix(content, []byte("PK\x03\x04")) {
 		return nil, errors.New("it is compressed: unpack it first")
 	}
-	fallback := unicode.UTF8
-	if len(content) > 1 && content[0] == 0 {
-		fallback = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	} else if len(content) > 1 && content[1] == 0 {
-		fallback = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(fallback.NewDecoder()), content)
+	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), content)
 	if err != nil {
 		return nil, err
 	}
 	if bytes.IndexByte(text, 0) >= 0 {
-		return nil, errors.New("it is not text in UTF-8 or UTF-16")
+		return nil, errors.New("it is not text in UTF-8, or in UTF-16 with a byte order mark")
 	}
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
@@ -107,6 +101,9 @@ func decodeChunk(chunk []byte, linesBefore int) ([]json.RawMessage, error) {
 	case err != nil:
 		// Once more with the lines before it, so that the error counts from the top of the file.
 		_, err = yaml.YAMLToJSONStrict(append(bytes.Repeat([]byte("\n"), linesBefore), chunk...))
+		if before, _, found := bytes.Cut(chunk, []byte("\u00a0")); found {
+			err = fmt.Errorf("%w; line %d has a no-break space, which YAML does not take for a space", err, linesBefore+1+bytes.Count(before, []byte("\n")))
+		}
 		return nil, err
 	case string(value) == "null":
 		return nil, nil

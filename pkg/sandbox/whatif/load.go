@@ -171,12 +171,13 @@ func (l *loader) create(ctx context.Context, i item) error {
 		created, err = resource.Create(ctx, i.Unstructured, metav1.CreateOptions{FieldValidation: validation})
 		return err
 	})
-	switch state := i.text("status", "state"); {
+	switch {
 	case apierrors.IsAlreadyExists(err) && i.is("Namespace"):
 		_, err = resource.Update(ctx, i.Unstructured, metav1.UpdateOptions{})
 	case apierrors.IsAlreadyExists(err) && i.is("PriorityClass"): // Kubernetes' own
 		err = nil
-	case err == nil && state != "": // a Volcano Queue is closed by its status
+	// A Volcano Queue is closed by its status, and muster's has its past use there.
+	case err == nil && (i.text("status", "state") != "" || i.text("status", "usage", "asOf") != ""):
 		created.Object["status"] = i.Object.Object["status"]
 		_, err = resource.UpdateStatus(ctx, created, metav1.UpdateOptions{})
 	}

@@ -84,6 +84,9 @@ func choose(objects []dump.Object) (items []item, skipped map[string]int, err er
 			return nil, nil, object.Errorf("%s has no such kind", object.GetAPIVersion())
 		}
 		if !needed {
+			if meant, found := inAnotherCase(kind); found {
+				return nil, nil, object.Errorf("the kind is spelt %s", meant.Kind)
+			}
 			skipped[kind.String()]++
 			continue
 		}
@@ -114,6 +117,16 @@ func choose(objects []dump.Object) (items []item, skipped map[string]int, err er
 // misspelt reports whether a kind cannot exist, so that it is not skipped as one that does not matter.
 func misspelt(kind schema.GroupVersionKind) bool {
 	return kind.Group == v1alpha1.GroupVersion.Group || scheme.Scheme.IsVersionRegistered(kind.GroupVersion()) && !scheme.Scheme.Recognizes(kind)
+}
+
+// inAnotherCase finds a kind that is loaded and differs only in case.
+func inAnotherCase(kind schema.GroupKind) (schema.GroupKind, bool) {
+	for known := range roles {
+		if known.Group == kind.Group && strings.EqualFold(known.Kind, kind.Kind) {
+			return known, true
+		}
+	}
+	return kind, false
 }
 
 // name gives the object a name and a namespace that are safe as a key.
