@@ -12,7 +12,9 @@ QUEUE_CRD := manifests/crds/muster.dev_queues.yaml
 
 # Helm reads no file outside a chart, so it has copies of the plain manifests.
 CHART := manifests/chart
-CHART_COPIES := crds:$(CHART)/crds rbac.yaml:$(CHART)/files/rbac.yaml admission.yaml:$(CHART)/files/admission.yaml
+# It installs what is in its crds/ over what a cluster has, so the PodGroup, which another project may own, is not there.
+CHART_COPIES := crds/muster.dev_queues.yaml:$(CHART)/crds/muster.dev_queues.yaml crds/scheduling.x-k8s.io_podgroups.yaml:$(CHART)/files/podgroups.yaml \
+	rbac.yaml:$(CHART)/files/rbac.yaml admission.yaml:$(CHART)/files/admission.yaml
 
 # For make image and make dist. doc/install.md explains them.
 DIST := dist

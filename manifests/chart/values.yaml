@@ -1,4 +1,5 @@
-# doc/install.md explains these. values.schema.json refuses any other key.
+# doc/install.md explains these. values.schema.json refuses an unknown key of the
+# chart's own, but does not look inside what is passed on, such as pluginArgs.
 
 image:
   # The name that "make image" gives. Set it to where you pushed the image.
@@ -27,6 +28,11 @@ config: {}
 # More flags, such as --feature-gates=GenericWorkload=true.
 extraArgs: []
 logLevel: 2
+
+# Creates the PodGroup CRD of scheduler-plugins where it is missing. "helm template"
+# cannot tell, so turn this off there if the cluster has that project's own.
+podGroupCRD:
+  create: true
 
 # The ValidatingAdmissionPolicies of manifests/admission.yaml.
 admissionPolicies:

@@ -203,7 +203,6 @@ func TestChartUpgradesRollsBackAndKeepsQueues(t *testing.T) {
 	c := newChartCluster(t)
 	c.Apply(volcanoCRDs)
 	migrated{c.Cluster, t}.volcanoQueue("default", "weight: 7")
-	c.Install("crds/scheduling.x-k8s.io_podgroups.yaml") // as scheduler-plugins leaves it
 
 	c.install("volcano.createQueues=true", "pluginArgs.GPUPreemption.dryRun=true")
 	c.Queue("own")
@@ -223,6 +222,7 @@ func TestChartRefusesBadValues(t *testing.T) {
 	t.Parallel()
 	for value, says := range map[string]string{
 		"replica=3":                               "replica",
+		"podGroupCRD.enabled=false":               "enabled",
 		"schedulerName=Not A Name":                "schedulerName",
 		"image.digest=latest":                     "digest",
 		"config.leaderElection.leaderElect=false": "leaderElect",

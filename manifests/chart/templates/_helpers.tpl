@@ -33,6 +33,19 @@ labels:
 {{ regexFind "[0-9]+" .Capabilities.KubeVersion.Minor }}
 {{- end }}
 
+{{/*
+Given the root and a cluster-scoped object, this is not empty if the cluster has the object from
+elsewhere, such as the plain manifests. Helm would refuse to install over it.
+*/}}
+{{- define "muster.installedElsewhere" -}}
+{{- $release := (first .).Release }}
+{{- $object := last . }}
+{{- with lookup $object.apiVersion $object.kind "" $object.metadata.name }}
+  {{- $notes := .metadata.annotations | default dict }}
+  {{- if or (ne (get $notes "meta.helm.sh/release-name") $release.Name) (ne (get $notes "meta.helm.sh/release-namespace") $release.Namespace) }}true{{ end }}
+{{- end }}
+{{- end }}
+
 {{- define "muster.image" -}}
 {{- with .Values.image -}}
 {{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}

@@ -1,3 +1,8 @@
 {{- if .Values.admissionPolicies.enabled }}
-{{ .Files.Get "files/admission.yaml" }}
+{{- range .Files.Get "files/admission.yaml" | splitList "\n---\n" }}
+{{- if not (include "muster.installedElsewhere" (list $ (fromYaml .))) }}
+---
+{{ . }}
+{{- end }}
+{{- end }}
 {{- end }}
