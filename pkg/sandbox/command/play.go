@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -53,5 +54,6 @@ func play(ctx context.Context, out *screen.Screen, stories []story.Story) error 
 	if len(failed) > 0 {
 		return fmt.Errorf("failed: %s", strings.Join(failed, ", "))
 	}
+	out.NextSteps(os.Args[0])
 	return out.Err()
 }

@@ -33,6 +33,7 @@ func All() []Story {
 		{4, "images", "Image locality does nothing", playImages},
 		{5, "queue", "Blocked jobs hold up a queue", playQueue},
 		{6, "backfill", "GPUs idle while nodes drain for a big job", playBackfill},
+		{7, "reclaim", "A team cannot get back the GPUs that it lent", playReclaim},
 	}
 }
 
