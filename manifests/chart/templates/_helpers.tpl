@@ -46,6 +46,20 @@ elsewhere, such as the plain manifests. Helm would refuse to install over it.
 {{- end }}
 {{- end }}
 
+{{/*
+The annotations of an object that is created where it is missing, and then left alone. A hook is no part
+of the release, so no upgrade, rollback or uninstall touches it, whoever owns it by then. Tools that apply
+the output of "helm template" delete a hook before each run, so for them it is an object to keep.
+*/}}
+{{- define "muster.createOnly" -}}
+{{- if lookup "v1" "Namespace" "" "kube-system" -}}
+helm.sh/hook: pre-install,pre-upgrade
+{{- else -}}
+helm.sh/resource-policy: keep
+argocd.argoproj.io/sync-options: Prune=false,Delete=false
+{{- end }}
+{{- end }}
+
 {{- define "muster.image" -}}
 {{- with .Values.image -}}
 {{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}

@@ -3,7 +3,7 @@
 {{- if not (.Capabilities.APIVersions.Has $api) }}
   {{- fail (printf "volcano.createQueues needs Volcano's CRDs: the cluster does not serve %s. With helm template, pass --api-versions %s." $api $api) }}
 {{- end }}
-{{- range $name := list "root" "default" }}
+{{- range $order, $name := list "root" "default" }}
 {{- if not (lookup $api "Queue" "" $name) }}
 ---
 apiVersion: {{ $api }}
@@ -11,8 +11,9 @@ kind: Queue
 metadata:
   name: {{ $name }}
   annotations:
-    # Volcano's webhook needs it with or without muster. An upgrade finds it, and leaves it alone.
-    helm.sh/resource-policy: keep
+    # Volcano's webhook needs it with or without muster, and needs root first.
+    {{- include "muster.createOnly" $ | nindent 4 }}
+    helm.sh/hook-weight: {{ quote $order }}
 spec:
   weight: 1
   reclaimable: {{ ne $name "root" }}
