@@ -22,7 +22,7 @@ func withArgsFor(name string) string {
 
 func TestANearMissIsRefusedWithTheRightName(t *testing.T) {
 	for written, meant := range map[string]string{
-		"GpuPreemption": "GPUPreemption", "gpu-preemption": "GPUPreemption", "GPUPreemption ": "GPUPreemption",
+		"GpuPreemption": "GPUPreemption", "gpu-preemption": "GPUPreemption", "GPU Preemption": "GPUPreemption",
 		"GPUPremption": "GPUPreemption", "GPUPremptoin": "GPUPreemption", "GPUPreemptionArgs": "GPUPreemption",
 		"CoScheduling": "Coscheduling", "CoschedulingPlugin": "Coscheduling", "LaodAware": "LoadAware",
 		"QueuesCapacity": "QueueCapacity", "GPUPackign": "GPUPacking", "NormalisedImageLocality": "NormalizedImageLocality",
