@@ -33,6 +33,33 @@ labels:
 {{ regexFind "[0-9]+" .Capabilities.KubeVersion.Minor }}
 {{- end }}
 
+{{/*
+Given the root and a cluster-scoped object, this is not empty if the cluster has the object from
+elsewhere, such as the plain manifests. Helm would refuse to install over it.
+*/}}
+{{- define "muster.installedElsewhere" -}}
+{{- $release := (first .).Release }}
+{{- $object := last . }}
+{{- with lookup $object.apiVersion $object.kind "" $object.metadata.name }}
+  {{- $notes := .metadata.annotations | default dict }}
+  {{- if or (ne (get $notes "meta.helm.sh/release-name") $release.Name) (ne (get $notes "meta.helm.sh/release-namespace") $release.Namespace) }}true{{ end }}
+{{- end }}
+{{- end }}
+
+{{/*
+The annotations of an object that is created where it is missing, and then left alone. A hook is no part
+of the release, so no upgrade, rollback or uninstall touches it, whoever owns it by then. Tools that apply
+the output of "helm template" delete a hook before each run, so for them it is an object to keep.
+*/}}
+{{- define "muster.createOnly" -}}
+{{- if lookup "v1" "Namespace" "" "kube-system" -}}
+helm.sh/hook: pre-install,pre-upgrade
+{{- else -}}
+helm.sh/resource-policy: keep
+argocd.argoproj.io/sync-options: Prune=false,Delete=false
+{{- end }}
+{{- end }}
+
 {{- define "muster.image" -}}
 {{- with .Values.image -}}
 {{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
