@@ -123,6 +123,7 @@ type QueueStatus struct {
 	Pending v1.ResourceList `json:"pending,omitempty"`
 	// PendingPods counts the waiting pods.
 	// +optional
+	// +kubebuilder:default=0
 	PendingPods int32 `json:"pendingPods"`
 	// Summary is the use of each resource with a quota, in one line for people.
 	Summary string `json:"summary,omitempty"`

@@ -451,6 +451,7 @@ spec:
                 description: Pending is what the waiting pods request.
                 type: object
               pendingPods:
+                default: 0
                 description: PendingPods counts the waiting pods.
                 format: int32
                 type: integer

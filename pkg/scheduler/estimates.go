@@ -127,12 +127,16 @@ func (e *estimates) line() (line []*hooks.QueuedWorkload) {
 func (e *estimates) takingTurns(waiting []*hooks.QueuedWorkload) (line []*hooks.QueuedWorkload) {
 	quotas := e.ledger.Quotas.Fork()
 	turns := order.New[*hooks.QueuedWorkload](quotas)
+	// A reservation is charged to its queue, which puts that behind the very work that the reservation keeps out.
+	line = slices.DeleteFunc(e.holds.reservers(), func(w *hooks.QueuedWorkload) bool { return !slices.Contains(waiting, w) })
 	for _, w := range waiting {
-		turns.Enter(w, w.SortKey)
-		turns.Ready(w)
+		if e.holds.Of(w.Workload) == nil {
+			turns.Enter(w, w.SortKey)
+			turns.Ready(w)
+		}
 	}
 	for w, ok := turns.Next(); ok && len(line) < forecastDepth; w, ok = turns.Next() {
-		if line = append(line, w); w.Queue != nil && e.holds.Of(w.Workload) == nil {
+		if line = append(line, w); w.Queue != nil {
 			quotas.Add(&quota.Charge{Queue: w.Queue.Name, User: w.Queue.User, Amounts: w.SortKey.Ask})
 		}
 	}

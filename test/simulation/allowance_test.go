@@ -251,3 +251,20 @@ func (w *world) checkCallsForNodes() {
 		}
 	}
 }
+
+func TestAReserverCallsForNodesThoughOneBehindItKeepsQuota(t *testing.T) {
+	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
+		addNodes(c, 3)
+		c.SetQueue(with.NewQueue("team", with.Limit(32)))
+		for i := range 3 {
+			c.Pod(fmt.Sprint("old-", i), with.OnNode(fmt.Sprint("n", i)), with.GPUs(8), with.Queue("team"), with.TimeLimit("1h"))
+		}
+		c.Start(simulation.Options{})
+		for _, name := range []string{"first", "second"} {
+			c.Pod(name, with.GPUs(8), with.Queue("team"))
+			simulation.Pass(reserving)
+			require.True(t, diagnosis.EstimateOf(c.Pods.Get(name)).Reserved, name)
+		}
+		assert.Equal(t, []string{"first"}, callingForNodes(t, c))
+	})
+}

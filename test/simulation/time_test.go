@@ -323,3 +323,37 @@ func TestAGangKeepsItsDrainedNodesUnlessOthersAreMuchSooner(t *testing.T) {
 		})
 	}
 }
+
+func TestAReserverWithNoKnownStartNamesItsNodes(t *testing.T) {
+	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
+		addNodes(c, 2)
+		c.Pod("big", with.OnNode("n0"), with.GPUs(7))
+		c.Pod("small", with.OnNode("n1"), with.GPUs(1))
+		c.Pod("whole", with.GPUs(8))
+		c.Start(simulation.Options{})
+		simulation.Pass(reserving)
+		assert.Equal(t, diagnosis.Estimate{ReservedNodes: map[string]float64{"n1": 8}}, diagnosis.EstimateOf(c.Pods.Get("whole")))
+
+		c.Start(simulation.Options{Args: map[string]string{"Coscheduling": "{reserveAfter: 0s}"}})
+		simulation.Pass(time.Minute)
+		assert.Zero(t, diagnosis.EstimateOf(c.Pods.Get("whole")), "a leader that reserves nothing takes it back")
+	})
+}
+
+func TestWorkThatAnotherQueuesReservationKeepsOutHasAnExpectedStart(t *testing.T) {
+	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
+		addNodes(c, 1)
+		c.SetQueue(with.NewQueue("large"))
+		c.SetQueue(with.NewQueue("small"))
+		c.Start(simulation.Options{})
+		c.Pod("old", with.GPUs(4), with.Queue("large"), with.TimeLimit("1h"))
+		simulation.Pass(time.Second)
+		c.Pod("whole", with.GPUs(8), with.Queue("large"), with.TimeLimit("2h"))
+		simulation.Pass(reserving)
+		c.Pod("long", with.GPUs(1), with.Queue("small"), with.TimeLimit("3h"))
+		simulation.Pass(time.Minute)
+		reserver := diagnosis.EstimateOf(c.Pods.Get("whole"))
+		require.True(t, reserver.Reserved)
+		assert.WithinDuration(t, reserver.Start.Add(2*time.Hour), diagnosis.EstimateOf(c.Pods.Get("long")).Start, time.Minute)
+	})
+}

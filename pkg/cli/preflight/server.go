@@ -49,7 +49,7 @@ func (r *Report) checkServer(clients snapshot.Clients) error {
 		return err
 	}
 	for _, api := range []struct{ group, without string }{
-		{"muster.dev", "muster's CRDs are not installed, so there are no Queues: apply manifests/crds/"},
+		{"muster.dev", "muster's CRDs are not installed, so there are no Queues: apply manifests/crds/muster.dev_queues.yaml"},
 		{"metrics.k8s.io", "there is no metrics-server, so LoadAware does nothing unless it is given a Prometheus"},
 	} {
 		if slices.ContainsFunc(groups.Groups, func(group metav1.APIGroup) bool { return group.Name == api.group }) {

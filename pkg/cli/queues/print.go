@@ -32,27 +32,27 @@ func (r *Report) Print(p *term.Printer) {
 }
 
 func (r *Report) printTree(p *term.Printer) {
-	table := term.NewTable("QUEUE", "RESOURCE", "USED", "GUARANTEED", "LIMIT", "PENDING", "HELD", "WEIGHT", "POLICY", "TIME-LIMIT", "GPU-HOURS", "USE")
+	table := term.NewTable("QUEUE", "RESOURCE", "USED", "GUARANTEED", "LIMIT", "PENDING", "RESERVED", "HELD", "WEIGHT", "POLICY", "TIME-LIMIT", "GPU-HOURS", "USE")
 	var bars []func(width int) term.Cell
-	addRow := func(label term.Cell, usage Usage, name v1.ResourceName, pending string, details [4]string) {
+	addRow := func(label term.Cell, usage Usage, name v1.ResourceName, pending, reserved string, details [4]string) {
 		held := ""
 		if p.Wide {
 			held = quantity(usage.Held, name, "0")
 		}
 		table.Add(label, term.Text(string(name)), term.Text(quantity(usage.Used, name, "0")), term.Text(quantity(usage.Guaranteed, name, "-")),
-			term.Text(quantity(usage.Limit, name, "-")), term.Text(pending), term.Text(held), term.Text(details[0]), term.Text(details[1]), term.Text(details[2]), term.Text(details[3]))
+			term.Text(quantity(usage.Limit, name, "-")), term.Text(pending), term.Text(reserved), term.Text(held), term.Text(details[0]), term.Text(details[1]), term.Text(details[2]), term.Text(details[3]))
 		bars = append(bars, func(width int) term.Cell { return bar(usage, name, width) })
 	}
 	for _, queue := range r.Items {
 		label := term.Cell{{Style: term.Faint, Text: queue.branch}, {Style: term.Bold, Text: queue.Name}}
 		details := queue.details(p.Wide)
 		for _, name := range queue.shown(p.Wide) {
-			addRow(label, queue.Usage, name, quantity(queue.Pending, name, "0"), details)
+			addRow(label, queue.Usage, name, quantity(queue.Pending, name, "0"), quantity(queue.Reserved, name, ""), details)
 			label, details = term.Styled(term.Faint, queue.trunk), [4]string{}
 		}
 		for _, flavor := range queue.Flavors {
 			for _, name := range names(flavor.Guaranteed, flavor.Limit) {
-				addRow(term.Cell{label[0], {Text: " [" + flavor.Name + "]"}}, flavor.Usage, name, "-", [4]string{})
+				addRow(term.Cell{label[0], {Text: " [" + flavor.Name + "]"}}, flavor.Usage, name, "-", "", [4]string{})
 			}
 		}
 	}

@@ -30,7 +30,9 @@ type Queue struct {
 	Reclaimable bool   `json:"reclaimable"`
 	Usage
 	Pending v1.ResourceList `json:"pending,omitempty"`
-	Flavors []Flavor        `json:"flavors,omitempty"`
+	// Reserved is the part of Pending that nodes drain for. It counts against the limit beside Used.
+	Reserved v1.ResourceList `json:"reserved,omitempty"`
+	Flavors  []Flavor        `json:"flavors,omitempty"`
 	// Problem keeps the queue from starting anything. Overcommitted does not.
 	Problem       string `json:"problem,omitempty"`
 	Overcommitted string `json:"overcommitted,omitempty"`
@@ -90,8 +92,10 @@ func newTree(s *snapshot.Snapshot, root *quota.Queue) *Report {
 	}
 	r := &Report{Items: []Queue{}, Hidden: s.Hidden}
 	r.addBelow(nil, "", children, s.Pending())
+	reserved := s.Reserved()
 	for i := range r.Items {
 		item := &r.Items[i]
+		item.Reserved = reserved[s.Ledger.Quotas.Queue(item.Name)].List()
 		item.Warnings, item.GPUHours = s.QueueWarnings(item.Name), rounded(s.Ledger.Quotas.Meters.GPUSeconds(item.Name)/time.Hour.Seconds())
 	}
 	return r

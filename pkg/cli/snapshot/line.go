@@ -218,3 +218,22 @@ func (s *Snapshot) AdmissionOf(workload *ledger.Workload) ledger.Admission {
 	}
 	return s.Ledger.Admit(workload)
 }
+
+// Reserved returns what reservations keep in and below each queue. The scheduler counts it against limits.
+// It is empty for a user who takes the queues' use from the scheduler, since that includes it.
+func (s *Snapshot) Reserved() map[*quota.Queue]amount.Amounts {
+	reserved := map[*quota.Queue]amount.Amounts{}
+	for _, waiter := range s.keepers {
+		queue := s.Ledger.Quotas.Queue(waiter.Queue)
+		if queue == nil || len(waiter.Reserved) == 0 || s.trustsStatuses() {
+			continue
+		}
+		for _, level := range queue.Path() {
+			if reserved[level] == nil {
+				reserved[level] = amount.Amounts{}
+			}
+			reserved[level].Add(waiter.SortKey.Ask, 1)
+		}
+	}
+	return reserved
+}

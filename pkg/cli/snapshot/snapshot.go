@@ -86,7 +86,7 @@ func New(objects Objects, now time.Time) *Snapshot {
 	}
 	s.formLines()
 	s.holdNominations()
-	if !s.Sees(OtherPods) || !s.Sees(Nodes) {
+	if s.trustsStatuses() {
 		s.trustStatuses()
 	}
 	return s
@@ -170,6 +170,8 @@ func (s *Snapshot) holdNominations() {
 		}
 	}
 }
+
+func (s *Snapshot) trustsStatuses() bool { return !s.Sees(OtherPods) || !s.Sees(Nodes) }
 
 // trustStatuses takes the queues' use from the scheduler, for a user who cannot count it.
 func (s *Snapshot) trustStatuses() {

@@ -83,7 +83,7 @@ func edit(ctx context.Context, clients snapshot.Clients, name string, change fun
 			return err
 		}
 		if after, err := controlsOf(queue); err != nil || !after.equal(&wanted) {
-			return cmp.Or(err, fmt.Errorf("the API server dropped the edit of queue %q, so nothing has changed. Its CRD is too old: apply manifests/crds of this release", name))
+			return cmp.Or(err, fmt.Errorf("the API server dropped the edit of queue %q, so nothing has changed. Its CRD is too old: apply manifests/crds/muster.dev_queues.yaml of this release", name))
 		}
 		return nil
 	})

@@ -63,3 +63,14 @@ func TestList(t *testing.T) {
 		assert.Equal(t, want, List(strings.Fields(items)))
 	}
 }
+
+type sheet [][]string
+
+func (sheet) Print(*Printer)     {}
+func (s sheet) Rows() [][]string { return s }
+
+func TestCSVKeepsTextAsText(t *testing.T) {
+	var out bytes.Buffer
+	require.NoError(t, CSV.Write(&out, sheet{{"=1+1", " @a", "-b", "-10", "a,\"b\"", "\x1b[2J", "é", ""}}))
+	assert.Equal(t, `'=1+1,' @a,'-b,-10,"a,""b""",\x1b[2J,é,`+"\n", out.String())
+}

@@ -52,6 +52,7 @@ interface Queue {
   depth: number;
   used: number;
   pending: number;
+  reserved: number;
   guaranteed: number | null;
   limit: number | null;
   gpuHours: number | null;

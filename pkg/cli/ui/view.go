@@ -60,6 +60,7 @@ type queue struct {
 	Depth      int      `json:"depth"`
 	Used       float64  `json:"used"`
 	Pending    float64  `json:"pending"`
+	Reserved   float64  `json:"reserved"`
 	Guaranteed *float64 `json:"guaranteed"`
 	Limit      *float64 `json:"limit"`
 	GPUHours   *float64 `json:"gpuHours"`
@@ -88,7 +89,7 @@ func newView(s *snapshot.Snapshot, options Options) *view {
 	for i, item := range queues.New(s).Items {
 		own := s.Ledger.Quotas.Queue(item.Name)
 		v.Queues = append(v.Queues, queue{Name: item.Name, Depth: max(0, len(own.Path())-1), Used: ptr.Deref(gpusIn(item.Used), 0), Pending: ptr.Deref(gpusIn(item.Pending), 0),
-			Guaranteed: gpusIn(item.Guaranteed), Limit: gpusIn(item.Limit), GPUHours: accounts[i].GPUHours, Paused: own.PausedBy() != nil, Problem: item.Problem})
+			Reserved: ptr.Deref(gpusIn(item.Reserved), 0), Guaranteed: gpusIn(item.Guaranteed), Limit: gpusIn(item.Limit), GPUHours: accounts[i].GPUHours, Paused: own.PausedBy() != nil, Problem: item.Problem})
 	}
 	for _, item := range jobs.New(why.WithoutEvents(s), jobs.Filter{Namespace: v.Namespace}).Items {
 		v.Jobs = append(v.Jobs, job{item, item.Status()})

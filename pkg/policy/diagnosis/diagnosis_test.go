@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -118,4 +119,15 @@ func TestMessagesWithNoDiagnosis(t *testing.T) {
 		want.Detail = message
 		assert.Equal(t, &want, Of(carrying(Status{Reason: reason, Message: message})))
 	}
+}
+
+func TestReservedNodesStayWithinAnAnnotation(t *testing.T) {
+	gpus := map[string]float64{}
+	for i := range 5000 {
+		gpus[fmt.Sprintf("%0250d", i)] = 0.125
+	}
+	estimate := Estimate{}.Reserving(gpus)
+	assert.Greater(t, len(estimate.ReservedNodes), 200)
+	assert.Less(t, len((&Diagnosis{Cause: Preempting}).Status().With(estimate).Annotation), 2*longestNodeList)
+	assert.False(t, estimate.Near(Estimate{}.Reserving(map[string]float64{"other": 1}), time.Time{}))
 }

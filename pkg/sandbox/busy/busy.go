@@ -48,7 +48,7 @@ type Work struct {
 // Start makes nodes, queues and jobs. The scheduler must run.
 func Start(ctx context.Context, cluster *sandbox.Cluster) (*Work, error) {
 	w, gpus := &Work{cluster: cluster, random: rand.New(rand.NewPCG(1, 2))}, nodes*gpusPerNode
-	objects := append(newNodes(), with.NewQueue("research", with.Guaranteed(share(65, gpus)), with.Limit(share(90, gpus))))
+	objects := append(newNodes(), with.NewQueue("research", with.Guaranteed(share(65, gpus)), with.Limit(gpus)))
 	pods := 0
 	for i := range teams {
 		t := &teams[i]

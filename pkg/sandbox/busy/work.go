@@ -35,7 +35,7 @@ type kind struct {
 
 // Together they run a little less than fits, so a large job drains nodes while short ones fill the gaps.
 var teams = []team{
-	{name: "language", parent: "research", guaranteed: 35, limit: 60, running: 36, users: 3, arriving: 3,
+	{name: "language", parent: "research", guaranteed: 35, limit: 70, running: 36, users: 3, arriving: 3,
 		kinds: []kind{{"pretrain", 8, 8, 4 * time.Hour}, {"finetune", 4, 8, 2 * time.Hour}, {"eval", 2, 4, 30 * time.Minute}}},
 	{name: "vision", parent: "research", guaranteed: 15, limit: 25, running: 19, users: 3, arriving: 2,
 		kinds: []kind{{"diffusion", 4, 8, 3 * time.Hour}, {"detect", 2, 8, time.Hour}, {"label", 1, 2, 10 * time.Minute}}},

@@ -190,9 +190,10 @@ func (a *Allowance) prepareSome() {
 // share is the one step that goes through all demands.
 func (a *Allowance) share() {
 	// A reservation yields to work ahead of it, so it counts at its place in line like any demand.
+	// One that waits for quota makes no demand, and must not take the share of a reserver ahead of it.
 	var lifted []*quota.Charge
-	for held := range a.Holds.All() {
-		if held.Kind == hold.Reservation && a.claimants[held.Workload] != nil {
+	for _, held := range a.Holds.Reservations() {
+		if lifted != nil || a.claimants[held.Workload] != nil {
 			for _, spot := range held.Spots {
 				lifted = append(lifted, spot.Charge)
 			}

@@ -9,6 +9,7 @@ import (
 
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cluster/dialect"
+	"muster.dev/muster/pkg/policy/diagnosis"
 	"muster.dev/muster/pkg/sandbox/with"
 )
 
@@ -61,6 +62,9 @@ func (w judge) judgeRest() {
 		}
 		assert.Contains(w.t, []string{v1.PodReasonUnschedulable, v1alpha1.ReasonWaitingForGang, v1alpha1.ReasonWaitingForQueue},
 			condition(object, v1.PodScheduled).Reason, "%s does not say why it waits", p.name)
+		if !w.mayReserve() {
+			assert.Empty(w.t, diagnosis.EstimateOf(object).ReservedNodes, "%s still says that it reserves", p.name)
+		}
 	}
 	w.judgeIdleDevices()
 	w.judgeRacks()

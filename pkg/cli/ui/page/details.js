@@ -117,7 +117,8 @@ function factsOfJob(view, id) {
       ["Waiting", job.waiting ? `${count(job.waiting, "pod")}, ${count(job.waitingGPUs, "GPU")}` : ""],
       ["Started", local(job.started)], ["Limit ends", local(job.ends)], ["Expected start", local(job.expectedStart)],
     ]),
-    ...list("Nodes that it uses, holds or reserves", nodes.length > mostLinks ? [...links, `and ${number(nodes.length - mostLinks)} more`] : links),
+    element("h3", "", nodes.length > 0 ? "Nodes that it uses, holds or reserves" : ""),
+    element("p", "links", ...links, nodes.length > mostLinks ? `and ${number(nodes.length - mostLinks)} more` : ""),
   ];
 }
 

@@ -45,7 +45,7 @@ function fill(button, { view, choices, colourOf }, at) {
   button.style.setProperty("--colour", leaf ? colourOf(queue.name) : "var(--faint)");
   button.ariaPressed = String(choices.queue === queue.name);
   button.ariaLabel = button.title = `${queue.name}: ${number(used)} GPUs used, guarantee ${orDash(guaranteed)}, limit ${orDash(limit)}, ` +
-    `${number(pending)} waiting, ${hours} GPU-hours. ${queue.problem ?? (queue.paused ? "It is paused." : "")}`;
+    `${number(pending)} waiting, ${number(queue.reserved)} of those reserved, ${hours} GPU-hours. ${queue.problem ?? (queue.paused ? "It is paused." : "")}`;
   button.replaceChildren(
     element("span", "", leaf ? element("span", "swatch") : "", element(leaf ? "span" : "b", "", queue.name), state),
     meter(queue),
@@ -58,9 +58,9 @@ function fill(button, { view, choices, colourOf }, at) {
  * It is as long as the largest of use, guarantee and limit.
  * @param {Queue} queue
  */
-function meter({ used, guaranteed, limit }) {
-  const length = Math.max(used, guaranteed ?? 0, limit ?? 0) || 1;
+function meter({ used, reserved, guaranteed, limit }) {
+  const length = Math.max(used + reserved, guaranteed ?? 0, limit ?? 0) || 1;
   const owned = Math.min(used, guaranteed ?? 0) / length;
   return element("span", "meter", segment("room", 0, 1), segment("owned", 0, owned), segment("borrowed", owned, used / length),
-    guaranteed ? segment("tick", guaranteed / length, guaranteed / length) : "");
+    reserved ? segment("reserved", used / length, (used + reserved) / length) : "", guaranteed ? segment("tick", guaranteed / length, guaranteed / length) : "");
 }
