@@ -6,6 +6,7 @@ STAMP := k8s.io/component-base/version
 LDFLAGS := -X $(STAMP).gitVersion=$(KUBERNETES)+muster.$(RELEASE) -X $(STAMP).gitCommit=$(COMMIT) -X muster.dev/muster/pkg/version.commit=$(COMMIT)
 
 GOLANGCI_LINT ?= golangci-lint
+TSC ?= tsc
 CONTROLLER_GEN := go tool -modfile=tools/go.mod controller-gen
 DEEP_COPIES := apis/v1alpha1/zz_generated.deepcopy.go
 QUEUE_CRD := manifests/crds/muster.dev_queues.yaml
@@ -115,6 +116,7 @@ lint:
 	cd tools && $(GOLANGCI_LINT) run ./...
 	go vet ./...
 	go -C tools vet ./...
+	$(TSC) -p pkg/cli/ui
 
 image:
 	@work=$$(mktemp -d) && trap 'rm -rf "$$work"' EXIT && \

@@ -122,6 +122,9 @@ func TestAViewerGetsTrueAnswersAndSeesNoOtherTenant(t *testing.T) {
 		p.shows("usage", "team 6")
 	}
 	admin.shows("why crowded", "reserved for gang other/secret-gang")
+	c.Gang("wide", 3, with.GPUs(4), drains)
+	c.Says("wide", "held")
+	admin.shows("why gang/wide", "room for 2 of 3 pods", "reserved for gang other/secret-gang")
 	admin.shows("why gang/secret-gang -n other", "nodes are kept for it while they drain: drains0 and drains1")
 	admin.shows("nodes", "drains0 ######rr 0/8", "drains1 rrrrrrrr 0/8")
 	viewer.shows("why crowded", "held for waiting work in another namespace")

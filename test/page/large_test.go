@@ -39,6 +39,7 @@ func BenchmarkPage(b *testing.B) {
 					b.ReportMetric(evaluate[float64](tab, `(async () => {
 						const frames = 30, began = performance.now();
 						for (let i = 0; i < frames; i++) { `+step+`; await new Promise(done => requestAnimationFrame(() => setTimeout(done))); }
+						document.querySelector("#jobs").scrollTop = 0;
 						location.replace("#");
 						return (performance.now() - began) / frames;
 					})()`), unit)

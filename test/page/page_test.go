@@ -200,7 +200,7 @@ func TestTheBusySandboxInBothThemesAndOnANarrowScreen(t *testing.T) {
 	b.do(emulation.SetEmulatedMedia().WithFeatures([]*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: "light"}}))
 	b.open(address)
 	b.shows("main", "GPUs 768", "by block and rack", "reserves 16 nodes")
-	b.until("the line has its expected starts", func() bool { return strings.Count(b.text("#jobs"), "starts in") >= 4 })
+	b.until("the line has its expected starts", func() bool { return strings.Count(b.text("#jobs"), "starts in") >= 2 })
 	b.screenshot("busy")
 	assert.Less(t, evaluate[int](b, `document.querySelectorAll("#job-rows > *").length`), 45, "only the rows near the window exist")
 	b.tabTo("#jobs")

@@ -3,6 +3,7 @@ package jobs
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -61,6 +62,8 @@ type Job struct {
 
 	// turn counts from 1 in the line of the whole cluster.
 	turn int
+	// first is its place among those that its queue puts first, or 0.
+	first int
 }
 
 // Filter chooses work. The zero value takes all.
@@ -109,13 +112,22 @@ func New(e *why.Explainer, filter Filter) *Report {
 		if a.State == why.Placed && b.State == why.Placed {
 			return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.Name, b.Name))
 		}
-		return cmp.Or(a.section()-b.section(), a.turn-b.turn, a.WaitingSince.Compare(b.WaitingSince))
+		return cmp.Or(a.section()-b.section(), a.turn-b.turn, cmp.Compare(b.Priority, a.Priority), cmp.Or(a.first, math.MaxInt32)-cmp.Or(b.first, math.MaxInt32),
+			a.WaitingSince.Compare(b.WaitingSince))
 	})
 	return r
 }
 
+// section orders what runs, what is in line, and the rest.
 func (j *Job) section() int {
-	return slices.Index([]bool{j.State == why.Placed, j.turn > 0, true}, true)
+	switch {
+	case j.State == why.Placed:
+		return 0
+	case j.turn > 0:
+		return 1
+	default:
+		return 2
+	}
 }
 
 func (r *Report) add(e *why.Explainer, workload *ledger.Workload, turn int) {
@@ -142,7 +154,8 @@ func (r *Report) add(e *why.Explainer, workload *ledger.Workload, turn int) {
 		}
 	}
 	if waiter := e.Waiter(workload); waiter != nil {
-		job.Place, job.First, job.ReservedNodes = waiter.Place, waiter.SortKey.First > 0, len(waiter.Reserved)
+		job.Place, job.ReservedNodes = waiter.Place, len(waiter.Reserved)
+		job.first, job.First = waiter.SortKey.First, waiter.SortKey.First > 0
 		job.TimeLimitSeconds = int64(e.Ledger.TimeLimits.Longest(waiter.Waiting, queue).Seconds())
 	}
 	r.Items = append(r.Items, job)

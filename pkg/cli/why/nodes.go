@@ -37,6 +37,11 @@ func (e *Explainer) addRoom(a *Answer, waiter *snapshot.Waiter, said *diagnosis.
 		e.addNodeRemedies(a, waiter, outcome)
 	default:
 		e.addGaps(a, waiter, outcome)
+		// The count takes reserved room for free, since some work may use it.
+		if _, reservers := e.keepersOf(waiter); len(reservers) > 0 && ptr.Deref(said.Nodes, diagnosis.Nodes{}).Held {
+			a.block(RoomHeld, "Hold", "%s", e.describeHolders(waiter))
+			a.remedy("that work starts, or further nodes in place of those that it keeps")
+		}
 		if misfit := ptr.Deref(said.Nodes, diagnosis.Nodes{}).Misfit; misfit != nil && misfit.Set != "" {
 			a.add(Note, "Topology", "%s", misfit)
 		}

@@ -11,8 +11,8 @@ export class JobList {
   #shown = null;
   /** @type {Job[]} */
   #jobs = [];
-  /** The job that the keyboard is on. It is kept by its id, since updates move rows. */
-  #active = "";
+  /** The row that the keyboard is on. */
+  #active = 0;
 
   constructor() {
     new ResizeObserver(() => requestAnimationFrame(() => this.#paint())).observe(this.#window);
@@ -24,8 +24,13 @@ export class JobList {
   /** @param {Scene} scene */
   show(scene) {
     const { jobs, view, passing } = scene;
+    const before = this.#shown?.scene.choices;
+    if (/** @type {const} */ (["search", "queue", "show"]).some((filter) => before?.[filter] !== scene.choices[filter])) this.#window.scrollTop = this.#active = 0;
     this.#shown = { scene, axis: new Axis(scene) };
+    // Updates move rows, and the keyboard stays with its job.
+    const active = this.#active > 0 && idOf(this.#jobs[this.#active]);
     this.#jobs = [...jobs.filter((job) => job.state !== "Placed"), ...jobs.filter((job) => job.state === "Placed")];
+    this.#active = active ? Math.max(0, this.#jobs.findIndex((job) => idOf(job) === active)) : 0;
     const nothing = `No gang or GPU pod runs or waits${view.namespace ? ` in namespace ${view.namespace}` : ""}.`;
     say("#no-jobs", jobs.length > 0 ? "" : view.jobs.length > 0 ? "No job passes the filters." : nothing);
     say("#job-count", `${passing ? `${number(jobs.length)} of ` : ""}${count(view.jobs.length, "job")}, the line first`);
@@ -38,16 +43,12 @@ export class JobList {
     return parseFloat(getComputedStyle(this.#window).getPropertyValue("--row"));
   }
 
-  #activeRow() {
-    return Math.max(0, this.#jobs.findIndex((job) => idOf(job) === this.#active));
-  }
-
   #paint() {
     if (!this.#shown) return;
-    const [{ scene, axis }, height, active] = [this.#shown, this.#rowHeight(), this.#activeRow()];
+    const [{ scene, axis }, height, active] = [this.#shown, this.#rowHeight(), this.#active];
     this.#rows.style.height = `${this.#jobs.length * height}px`;
     // Spare rows on both sides cover a scroll until the next paint.
-    const [spare, inSight] = [10, Math.ceil(this.#window.clientHeight / height)];
+    const [spare, inSight] = [6, Math.ceil(this.#window.clientHeight / height)];
     const first = Math.max(0, Math.floor(this.#window.scrollTop / height) - spare);
     this.#rows.replaceChildren(...this.#jobs.slice(first, first + inSight + 2 * spare).map((job, i) => {
       const [row, at] = [rowOf(job, scene, axis), first + i];
@@ -61,13 +62,13 @@ export class JobList {
   /** @param {number} at */
   #open(at) {
     if (!this.#jobs[at]) return;
-    this.#active = idOf(this.#jobs[at]);
-    choose({ job: this.#active, node: "" });
+    this.#active = at;
+    choose({ job: idOf(this.#jobs[at]), node: "" });
   }
 
   /** @param {KeyboardEvent} event */
   #press(event) {
-    const [at, height, { clientHeight, scrollTop }] = [this.#activeRow(), this.#rowHeight(), this.#window];
+    const [at, height, { clientHeight, scrollTop }] = [this.#active, this.#rowHeight(), this.#window];
     const page = Math.floor(clientHeight / height);
     /** @type {Partial<Record<string, number>>} */
     const moves = { ArrowDown: at + 1, ArrowUp: at - 1, PageDown: at + page, PageUp: at - page, Home: 0, End: Infinity, Enter: at };
@@ -75,7 +76,7 @@ export class JobList {
     if (wanted === undefined) return;
     event.preventDefault();
     const to = Math.max(0, Math.min(this.#jobs.length - 1, wanted));
-    this.#active = idOf(this.#jobs[to]);
+    this.#active = to;
     this.#window.scrollTop = Math.min(to * height, Math.max(scrollTop, (to + 1) * height - clientHeight));
     this.#paint();
     if (event.key === "Enter") this.#open(to);

@@ -20,6 +20,8 @@ export function showTree(scene) {
     find("#tree").replaceChildren(...buttons.values());
   }
   [...buttons.values()].forEach((button, at) => fill(button, scene, at));
+  const figures = Math.max(12, ...[...buttons.values()].map((button) => button.children[2].textContent?.length ?? 0));
+  find("#queues").style.setProperty("--figures", `${0.85 * figures}ch`);
 }
 
 /** @param {string} name */
