@@ -135,6 +135,15 @@ func (s session) load(ctx context.Context, needed ...snapshot.Sight) (*snapshot.
 	return loaded, needs(loaded, needed...)
 }
 
+// loadWork is load for a command that is about pods.
+func (s session) loadWork(ctx context.Context, needed ...snapshot.Sight) (*snapshot.Snapshot, error) {
+	loaded, err := s.load(ctx, needed...)
+	if err != nil {
+		return nil, err
+	}
+	return loaded, loaded.PodsRefusal
+}
+
 func needs(loaded *snapshot.Snapshot, needed ...snapshot.Sight) error {
 	for _, sight := range needed {
 		if !loaded.Sees(sight) {

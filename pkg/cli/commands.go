@@ -47,7 +47,7 @@ func (o *options) aboutSubject(name, short string, report func(context.Context, 
 			if err != nil {
 				return nil, err
 			}
-			loaded, err := s.load(ctx)
+			loaded, err := s.loadWork(ctx)
 			if err != nil {
 				return nil, err
 			}
@@ -86,7 +86,7 @@ func (o *options) gangs() *cobra.Command {
 		if everywhere {
 			namespace, needed = "", []snapshot.Sight{snapshot.OtherPods}
 		}
-		loaded, err := s.load(ctx, needed...)
+		loaded, err := s.loadWork(ctx, needed...)
 		if err != nil {
 			return nil, err
 		}

@@ -60,6 +60,8 @@ func (j *jobsOptions) report(ctx context.Context, s session, loaded *snapshot.Sn
 			return nil, err
 		}
 		filter.Namespace = metav1.NamespaceAll
+	} else if loaded.PodsRefusal != nil {
+		return nil, loaded.PodsRefusal
 	}
 	explainer := why.WithoutEvents(loaded)
 	// Events only refine why pods are missing, which is not worth a list at each change.

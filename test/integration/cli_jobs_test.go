@@ -43,6 +43,7 @@ func TestJobsListsWorkInTheOrderThatItStartsIn(t *testing.T) {
 	c.Queue("lab")
 	c.Queue("team", with.Parent("lab"), with.PerUser("user", with.Limit(100)))
 	c.Queue("idle")
+	c.Queue("below", with.Parent("team"))
 	c.Start()
 	c.Pod("web")
 	c.Pod("running", with.GPUs(8), with.Queue("team"), with.Label("user", "a"), with.TimeLimit("2h"), with.StartedAgo(time.Hour))
@@ -70,7 +71,8 @@ func TestJobsListsWorkInTheOrderThatItStartsIn(t *testing.T) {
 	require.ErrorContains(t, err, `queue "absent" not found`)
 
 	p.shows("queues team", "Parent lab", "each user takes turns, up to 100 nvidia.com/gpu", "USER GPUS WAITING a 8 16 b 0 16", "gang/b2")
-	assert.Len(t, pluginJSON[queues.Detail](p, "queues queue.muster.dev/lab").Items, 2)
+	p.shows("queues below", "up to 100 nvidia.com/gpu, as team sets")
+	assert.Len(t, pluginJSON[queues.Detail](p, "queues queue.muster.dev/lab").Items, 3)
 
 	c.Finish("running")
 	c.Binds(line[0], 2)

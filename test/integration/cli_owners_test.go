@@ -78,7 +78,7 @@ spec:
 
 	// A user who may list only pods can still follow their references.
 	researcher := plugin{t, c.Tenant("researcher", false)}
-	researcher.waitsFor("job/workers", why.NodesFull, "more nodes")
+	researcher.waitsFor("job/workers", why.NoSuitableNode, "asks for less")
 	_, err := researcher.try("why deploy/serve")
 	assert.ErrorContains(t, err, "forbidden")
 }
@@ -117,4 +117,18 @@ func TestWhyNamesTheMemberWithAnotherMinimum(t *testing.T) {
 	c.Gang("train", 2)
 	c.Pod("odd", with.Gang("train"), with.MinMember(8))
 	p.shows("why train-0", "its members disagree: pod odd gives 8, and others 2. The highest holds", "To start it: the same minimum on all members, or 8 members.")
+}
+
+func TestWhyLeavesOutTheEvictionOfAnEarlierJob(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	p := plugin{t, c.Sandbox.AdminKubeconfig}
+	c.Create(&v1.Event{ObjectMeta: metav1.ObjectMeta{Name: "evicted", Namespace: "default"}, Reason: "Preempted", Message: "for another",
+		InvolvedObject: v1.ObjectReference{Kind: "Pod", Namespace: "default", Name: "train-0-x7k2p", UID: "gone"}})
+	evicted := time.Now()
+	c.Group("train", 2)
+	p.shows("why gang/train", "for another")
+	c.Until("the clock has another second", func() bool { return time.Now().Unix() > evicted.Unix() })
+	c.Job("train", 2)
+	assert.NotContains(t, p.run("why job/train"), "for another")
 }

@@ -49,6 +49,10 @@ func TestBumpPauseAndResumeSteerTheScheduler(t *testing.T) {
 	p.shows("bump --undo deploy serve", "no longer puts")
 	assert.Equal(t, []string{"default/deadline"}, first())
 	assert.Equal(t, []string{"running", "deadline", "older"}, p.line("--queue team")[:3])
+	c.Patch(team, `{"spec": {"first": ["default/deadline", "default/nightly-29000000", "default/nightly-report"]}}`)
+	p.shows("bump --undo cj/nightly", "no longer puts")
+	assert.Equal(t, []string{"default/deadline", "default/nightly-report"}, first())
+	p.shows("bump --undo job/nightly-report", "no longer puts")
 	for line, cause := range map[string]string{
 		"bump running": "has no pod that waits", "bump queueless": "is in no queue", "bump gang/absent": "not found",
 		"bump --undo gang/older": "no queue that you can see puts", "pause absent": `no Queue "absent"`,
@@ -128,13 +132,14 @@ func TestAViewerGetsTrueAnswersAndSeesNoOtherTenant(t *testing.T) {
 	admin.shows("why gang/secret-gang -n other", "nodes are kept for it while they drain: drains0 and drains1")
 	admin.shows("nodes", "drains0 ######rr 0/8", "drains1 rrrrrrrr 0/8")
 	viewer.shows("why crowded", "held for waiting work in another namespace")
+	viewer.shows("queues -n other", "team nvidia.com/gpu 6")
 	viewer.shows("nodes", "open0 ##??????", "may be used or free")
 	for _, line := range []string{"jobs", "gangs", "queues team", "nodes", "usage", "why limited", "why crowded"} {
 		assert.NotContains(t, viewer.run(line+" -o json"), "secret", line)
 	}
 	for line, cause := range map[string]string{
 		"bump limited": "takes the rights to get and patch", "pause team": "cannot patch", "jobs -A": "you may not list pods in other namespaces",
-		"why secret-runs -n other": "forbidden",
+		"why secret-runs -n other": "forbidden", "jobs -n other": "forbidden", "gangs -n other": "forbidden",
 	} {
 		_, err := viewer.try(line)
 		assert.ErrorContains(t, err, cause, line)

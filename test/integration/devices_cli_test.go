@@ -79,3 +79,33 @@ func TestWhatIfKnowsDevices(t *testing.T) {
 	assert.Len(t, report.Placed, 1)
 	assert.Empty(t, report.Waiting)
 }
+
+func TestWhyAgreesWithTheSchedulerOnClaims(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t, harness.Controllers(controlplane.ResourceClaims))
+	p, researcher := plugin{t, c.Sandbox.AdminKubeconfig}, plugin{t, c.Tenant("researcher", true)}
+	c.Create(sandbox.DeviceNodes(1, 2)...)
+	c.Create(with.NewDeviceTemplate("most", with.PartOfGPU(50)), with.NewDeviceTemplate("huge", with.PartOfGPU(100)),
+		with.NewDeviceTemplate("classless", with.Devices("absent.example.com", 1)))
+	c.Queue("strict", with.StrictFIFO())
+	c.Start()
+	c.Pod("unclaimed", with.DeviceClaim("absent"), with.Queue("strict"))
+	c.Pod("untemplated", with.DeviceTemplate("absent"))
+	c.Pods("share", 2, with.DeviceTemplate("most"))
+	c.Binds("share", 2)
+	c.Pod("third", with.DeviceTemplate("most"), with.Queue("strict"))
+	c.Pod("classless", with.DeviceTemplate("classless"))
+	c.Pod("huge", with.DeviceTemplate("huge"))
+	c.Says("third", "Insufficient")
+	c.Says("classless", "does not exist")
+	c.Says("huge", "too few devices")
+
+	p.waitsFor("unclaimed", why.UnusableClaim, "create the ResourceClaim absent")
+	p.waitsFor("classless", why.UnusableClaim, "DeviceClass")
+	for _, asker := range []plugin{p, researcher} {
+		asker.waitsFor("untemplated", why.UnusableClaim, "a ResourceClaimTemplate absent")
+		asker.waitsFor("third", why.NodesFull, "node")
+		asker.waitsFor("huge", why.NoSuitableNode, "a node")
+	}
+	p.shows("jobs --queue strict", "pod/third strict 0.625 1", "pod/unclaimed", "a DRA claim is missing")
+}

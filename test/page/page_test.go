@@ -125,7 +125,11 @@ func TestThePageHasTheCallersRights(t *testing.T) {
 	c.Pod("own", with.OnNode("only"), with.GPUs(2))
 	c.Pod("secret", with.OnNode("only"), with.GPUs(2), with.Namespace("other"))
 
-	address := servePage(t, c.Tenant("viewer", true))
+	viewer := c.Tenant("viewer", true)
+	address, _ := serve(t, cli.New(), "ui", "--port=0", "--kubeconfig="+viewer, "--namespace=other")
+	b.open(address)
+	b.shows("main", "Unknown 8", "team", "You may not list the pods of namespace other.")
+	address = servePage(t, viewer)
 	b.open(address)
 	b.shows("body", "only the jobs of namespace default", "Used 2 Held 0 Reserved 0 Unknown 6", "team", "default/own")
 	assert.NotContains(t, evaluate[string](b, `fetch("api/update").then(r => r.text())`), "secret")

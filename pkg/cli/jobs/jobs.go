@@ -18,6 +18,7 @@ import (
 	"muster.dev/muster/pkg/cluster/ledger"
 	"muster.dev/muster/pkg/policy/amount"
 	"muster.dev/muster/pkg/policy/gang"
+	"muster.dev/muster/pkg/policy/quota"
 )
 
 // Report has the running work, the oldest first, then the line, and then what waits outside it.
@@ -64,7 +65,11 @@ type Job struct {
 	turn int
 	// first is its place among those that its queue puts first, or 0.
 	first int
+	user  quota.User
 }
+
+// UserIn names its user as a queue that it is in or below does. If that has no users, it is User.
+func (j *Job) UserIn(queue *quota.Queue) string { return cmp.Or(queue.For(j.user).UserName(), j.User) }
 
 // Filter chooses work. The zero value takes all.
 type Filter struct {
@@ -139,12 +144,14 @@ func (r *Report) add(e *why.Explainer, workload *ledger.Workload, turn int) {
 		State: why.Placed, Bound: tally.Placed, Waiting: tally.Waiting + tally.Gated, turn: turn}
 	job.count(e.Snapshot, workload)
 	admission := e.AdmissionOf(workload)
-	if !workload.IsGang() && job.GPUs+job.WaitingGPUs == 0 || !r.filter.takesQueue(e.Snapshot, admission.Queue) {
+	// A claim that is missing may well be for GPUs.
+	lacksClaim := slices.ContainsFunc(workload.At(gang.Gated), func(pod *ledger.Pod) bool { return e.MissingClaim(pod.Object) != nil })
+	if !workload.IsGang() && job.GPUs+job.WaitingGPUs == 0 && !lacksClaim || !r.filter.takesQueue(e.Snapshot, admission.Queue) {
 		return
 	}
 	queue := admission.QueueOf(e.Ledger.Quotas)
 	if job.Queue = admission.Queue; queue != nil {
-		job.User = queue.UserName()
+		job.User, job.user = queue.UserName(), admission.User
 	}
 	if job.Waiting > 0 || tally.Lacks() > 0 {
 		answer := e.Listed(workload)

@@ -7,8 +7,10 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	"muster.dev/muster/apis/v1alpha1"
 	"muster.dev/muster/pkg/cli/jobs"
@@ -49,13 +51,13 @@ func NewDetail(e *why.Explainer, queue *quota.Queue) *Detail {
 	if queue.Namespaces != nil {
 		d.NamespaceSelector = queue.Namespaces.String()
 	}
-	if queue.PerUser != nil {
-		d.UserLimit = queue.PerUser.Limit.List()
+	if level := keeperOfUsers(queue); level != nil {
+		d.UserLimit = level.PerUser.Limit.List()
 	}
 	users := map[string]User{}
 	for _, job := range d.Jobs {
-		if sum := users[job.User]; job.User != "" {
-			users[job.User] = User{job.User, sum.GPUs + job.GPUs, sum.WaitingGPUs + job.WaitingGPUs}
+		if name := job.UserIn(queue); name != "" {
+			users[name] = User{name, users[name].GPUs + job.GPUs, users[name].WaitingGPUs + job.WaitingGPUs}
 		}
 	}
 	d.Users = slices.SortedFunc(maps.Values(users), func(a, b User) int { return cmp.Or(cmp.Compare(b.GPUs, a.GPUs), cmp.Compare(a.Name, b.Name)) })
@@ -95,17 +97,41 @@ func (d *Detail) facts() [][2]string {
 	if !queue.Reclaimable {
 		borrowing = "only a higher priority takes what it borrows"
 	}
-	if queue.PerUser != nil {
-		users = "each " + cmp.Or(queue.PerUser.Label, "namespace") + " takes turns"
+	setBy := func(level *quota.Queue) string {
+		if level.Name == queue.Name {
+			return ""
+		}
+		return ", as " + level.Name + " sets"
+	}
+	var limit string
+	var shortest time.Duration
+	for _, level := range queue.Path() {
+		if level.TimeLimit > 0 && (shortest == 0 || level.TimeLimit < shortest) {
+			shortest, limit = level.TimeLimit, duration.HumanDuration(level.TimeLimit)+setBy(level)
+		}
+	}
+	if level := keeperOfUsers(queue); level != nil {
+		users = "each " + cmp.Or(level.PerUser.Label, "namespace") + " takes turns"
 		for _, name := range names(d.UserLimit) {
 			users += fmt.Sprintf(", up to %s %s", quantity(d.UserLimit, name, ""), name)
 		}
+		users += setBy(level)
 	}
 	return [][2]string{
 		{"Queue", queue.Name}, {"State", state}, {"Parent", queue.Parent}, {"Weight", details[0]}, {"Order", cmp.Or(details[1], order)},
-		{"Borrowing", borrowing}, {"Namespaces", cmp.Or(d.NamespaceSelector, "any")}, {"Users", users}, {"Time limit", details[2]},
+		{"Borrowing", borrowing}, {"Namespaces", cmp.Or(d.NamespaceSelector, "any")}, {"Users", users}, {"Time limit", limit},
 		{"First", strings.Join(d.First, ", ")}, {"GPU-hours", details[3]},
 	}
+}
+
+// keeperOfUsers is the queue or the nearest above it that has perUser, or nil.
+func keeperOfUsers(queue *quota.Queue) *quota.Queue {
+	for _, level := range queue.Path() {
+		if level.PerUser != nil {
+			return level
+		}
+	}
+	return nil
 }
 
 func rounded(value float64) float64 { return math.Round(100*value) / 100 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"muster.dev/muster/pkg/cluster/dra"
 	"muster.dev/muster/pkg/cluster/ledger"
@@ -108,4 +109,21 @@ func (s *Snapshot) Vacate(room *Room, pod *ledger.Pod) {
 			room.Parts[name] += part
 		}
 	}
+}
+
+// MissingClaim returns the first of a pod's claims that does not exist, or nil. The scheduler does not look at such a pod.
+func (s *Snapshot) MissingClaim(pod *v1.Pod) *v1.PodResourceClaim {
+	for i := range pod.Spec.ResourceClaims {
+		name, _, err := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i])
+		if err != nil || name != nil && s.Sees(Devices) && s.Ledger.Devices.Claim(pod.Namespace, *name) == nil {
+			return &pod.Spec.ResourceClaims[i]
+		}
+	}
+	return nil
+}
+
+// UsesDevices reports whether DRA serves any of what a pod asks.
+func (s *Snapshot) UsesDevices(pod *ledger.Pod) bool {
+	return len(pod.Object.Spec.ResourceClaims) > 0 ||
+		slices.ContainsFunc(pod.Requests.Names(), func(name v1.ResourceName) bool { return s.Ledger.Devices.ClassServing(name) != "" })
 }

@@ -51,7 +51,11 @@ type Objects struct {
 	Declared   []*dialect.Object
 	HyperNodes []*topology.HyperNode
 	Hidden     []Sight
+	// PodsRefusal is nil unless the user may not even list the pods of the chosen namespace.
+	PodsRefusal error
 }
+
+const claimsResource = "resourceclaims"
 
 type loader struct {
 	Clients
@@ -59,6 +63,9 @@ type loader struct {
 	namespace string
 	// mirror is nil for a single snapshot.
 	mirror *mirror
+
+	// narrowed has the resources that could be read in only one namespace.
+	narrowed sync.Map
 
 	mutex  sync.Mutex
 	hidden []Sight
@@ -79,6 +86,9 @@ func (l *loader) load(ctx context.Context) (*Snapshot, error) {
 		if apierrors.IsForbidden(err) {
 			l.hide(OtherPods)
 			o.Pods, err = read[v1.Pod](ctx, l.mirror, "pods/"+namespace, core.Pods(namespace))
+		}
+		if apierrors.IsForbidden(err) {
+			o.PodsRefusal, err = err, nil
 		}
 		return err
 	})
@@ -107,6 +117,13 @@ func (l *loader) load(ctx context.Context) (*Snapshot, error) {
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
+	if o.PodsRefusal != nil && slices.Contains(l.hidden, Nodes) && slices.Contains(l.hidden, Queues) {
+		return nil, o.PodsRefusal
+	}
+	// Other namespaces' pods would seem to have lost their claims.
+	if _, narrowed := l.narrowed.Load(claimsResource); narrowed && !slices.Contains(l.hidden, OtherPods) {
+		l.hide(Devices)
+	}
 	if len(o.DeviceClasses) == 0 && !slices.ContainsFunc(o.Pods, func(pod *v1.Pod) bool { return len(pod.Spec.ResourceClaims) > 0 }) {
 		l.hidden = slices.DeleteFunc(l.hidden, func(sight Sight) bool { return sight == Devices })
 	}
@@ -115,14 +132,11 @@ func (l *loader) load(ctx context.Context) (*Snapshot, error) {
 	return New(o, time.Now()), nil
 }
 
-// devices reads the classes, claims and slices. Without a class there are no devices, so then it reads no more.
+// devices reads the classes, claims and slices.
 func (l *loader) devices(ctx context.Context, o *Objects) error {
 	api := l.Kube.ResourceV1()
 	classes, classesErr := read[resourceapi.DeviceClass](ctx, l.mirror, "deviceclasses", api.DeviceClasses())
-	if classesErr == nil && len(classes) == 0 {
-		return nil
-	}
-	claims, claimsErr := readWidest[resourceapi.ResourceClaim](ctx, l, "resourceclaims", func(namespace string) resource[*resourceapi.ResourceClaimList] {
+	claims, claimsErr := readWidest[resourceapi.ResourceClaim](ctx, l, claimsResource, func(namespace string) resource[*resourceapi.ResourceClaimList] {
 		return api.ResourceClaims(namespace)
 	})
 	published, slicesErr := read[resourceapi.ResourceSlice](ctx, l.mirror, "resourceslices", api.ResourceSlices())
@@ -134,6 +148,7 @@ func (l *loader) devices(ctx context.Context, o *Objects) error {
 func readWidest[T any, L runtime.Object](ctx context.Context, l *loader, name string, in func(namespace string) resource[L]) ([]*T, error) {
 	items, err := read[T](ctx, l.mirror, name+"/", in(metav1.NamespaceAll))
 	if apierrors.IsForbidden(err) {
+		l.narrowed.Store(name, true)
 		return read[T](ctx, l.mirror, name+"/"+l.namespace, in(l.namespace))
 	}
 	return items, err

@@ -137,7 +137,7 @@ func (s *Snapshot) addPods() {
 			continue
 		}
 		pod := s.Ledger.SetPod(object)
-		s.Ledger.SetGated(pod, len(object.Spec.SchedulingGates) > 0)
+		s.Ledger.SetGated(pod, len(object.Spec.SchedulingGates) > 0 || object.Spec.NodeName == "" && s.MissingClaim(object) != nil)
 		if room := s.rooms[pod.Node]; room != nil {
 			room.Pods = append(room.Pods, pod)
 			room.Used.Add(pod.Requests, 1)

@@ -3,9 +3,11 @@ package steer
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
@@ -41,6 +43,9 @@ func Bump(ctx context.Context, clients snapshot.Clients, s *snapshot.Snapshot, n
 		return nil, err
 	}
 	message := fmt.Sprintf("Queue %s puts %s before other work of its priority.", queue, found)
+	if !slices.Equal(entries, []string{named.Namespace + "/" + named.Name}) {
+		message += fmt.Sprintf(" Its spec.first names it as %s.", term.List(entries))
+	}
 	if higher := countHigher(s.Line(queue), waiting[0].Tally.LowestPriority); higher > 0 {
 		message += fmt.Sprintf(" That leaves %s of higher priority ahead of it.", term.Count(higher, "job"))
 	}
@@ -55,7 +60,11 @@ func Unbump(ctx context.Context, clients snapshot.Clients, s *snapshot.Snapshot,
 	}
 	var queues []string
 	for _, object := range s.Declared {
-		if object.Queue != nil && slices.ContainsFunc(entries, func(entry string) bool { return object.Queue.First[entry] > 0 }) {
+		if object.Queue == nil {
+			continue
+		}
+		entries := slices.Concat(entries, leftBehind(s, named, object.Queue.First))
+		if slices.ContainsFunc(entries, func(entry string) bool { return object.Queue.First[entry] > 0 }) {
 			if _, err := edit(ctx, clients, object.Name, func(c *controls) { c.Spec.First = without(c.Spec.First, entries) }); err != nil {
 				return nil, err
 			}
@@ -66,6 +75,25 @@ func Unbump(ctx context.Context, clients snapshot.Clients, s *snapshot.Snapshot,
 		return nil, fmt.Errorf("no queue that you can see puts %s first", named)
 	}
 	return &Result{queues[0], true, fmt.Sprintf("Queue %s no longer puts %s first.", term.List(queues), named)}, nil
+}
+
+// generatedSuffix is what Deployments and CronJobs add to their names for the owners that they make.
+var generatedSuffix = regexp.MustCompile(`^-(\d+|[bcdfghjklmnpqrstvwxz2456789]{5,10})$`)
+
+// leftBehind returns the entries of what an owner once made, and that has no pod any more.
+func leftBehind(s *snapshot.Snapshot, owner subject.Subject, first map[string]int) (entries []string) {
+	if slices.Contains([]string{subject.Pod, subject.Gang, subject.Job}, owner.Kind) {
+		return nil
+	}
+	for entry := range first {
+		suffix, extends := strings.CutPrefix(entry, owner.Namespace+"/"+owner.Name)
+		if extends && generatedSuffix.MatchString(suffix) && !slices.ContainsFunc(s.Pods, func(pod *v1.Pod) bool {
+			return pod.Namespace == owner.Namespace && strings.HasPrefix(pod.Name, owner.Name+suffix)
+		}) {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
 }
 
 func workloadsOf(s *snapshot.Snapshot, found *subject.Found) (workloads []*ledger.Workload) {

@@ -11,6 +11,7 @@ interface Update {
 interface View {
   now: string;
   namespace?: string;
+  noPods?: boolean;
   hidden: string[];
   levels: string[];
   total: GPUCounts;

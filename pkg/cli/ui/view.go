@@ -25,14 +25,16 @@ import (
 type view struct {
 	Now time.Time `json:"now"`
 	// Namespace is set if the user sees only the pods in it.
-	Namespace string           `json:"namespace,omitempty"`
-	Hidden    []snapshot.Sight `json:"hidden"`
-	Levels    []string         `json:"levels"`
-	Total     nodes.GPUs       `json:"total"`
-	Models    []nodes.Model    `json:"models"`
-	Nodes     []node           `json:"nodes"`
-	Queues    []queue          `json:"queues"`
-	Jobs      []job            `json:"jobs"`
+	Namespace string `json:"namespace,omitempty"`
+	// NoPods means that the user does not even see those.
+	NoPods bool             `json:"noPods,omitempty"`
+	Hidden []snapshot.Sight `json:"hidden"`
+	Levels []string         `json:"levels"`
+	Total  nodes.GPUs       `json:"total"`
+	Models []nodes.Model    `json:"models"`
+	Nodes  []node           `json:"nodes"`
+	Queues []queue          `json:"queues"`
+	Jobs   []job            `json:"jobs"`
 }
 
 type node struct {
@@ -78,7 +80,7 @@ func newView(s *snapshot.Snapshot, options Options) *view {
 	v := &view{Now: s.Now, Hidden: append([]snapshot.Sight{}, s.Hidden...), Total: gpuMap.Total, Models: gpuMap.Models,
 		Levels: append([]string{}, gpuMap.LevelNames()...), Nodes: []node{}, Queues: []queue{}, Jobs: []job{}}
 	if !s.Sees(snapshot.OtherPods) {
-		v.Namespace = options.Namespace
+		v.Namespace, v.NoPods = options.Namespace, s.PodsRefusal != nil
 	}
 	for _, item := range gpuMap.Items {
 		if item.GPUs.All() > 0 {

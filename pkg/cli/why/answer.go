@@ -38,6 +38,7 @@ const (
 	MembersMissing Cause = "MembersMissing"
 	QueueRefuses   Cause = "QueueRefuses"
 	QueuePaused    Cause = "QueuePaused"
+	UnusableClaim  Cause = "UnusableClaim"
 	QueueLimit     Cause = "QueueLimit"
 	StrictOrder    Cause = "StrictOrder"
 	Preempting     Cause = "Preempting"
@@ -47,6 +48,7 @@ const (
 	Topology       Cause = "Topology"
 	NodesHot       Cause = "NodesHot"
 	OtherFilter    Cause = "OtherFilter"
+	SlowPlanning   Cause = "SlowPlanning"
 	SchedulerError Cause = "SchedulerError"
 	NoAnswer       Cause = "NoAnswer"
 )
@@ -64,6 +66,8 @@ var summaries = map[Cause]string{
 	MembersMissing: "members are missing",
 	QueueRefuses:   "its queue refuses it",
 	QueuePaused:    "its queue is paused",
+	UnusableClaim:  "a DRA claim is missing or invalid",
+	SlowPlanning:   "planning it takes long",
 	QueueLimit:     "a queue is at its limit",
 	StrictOrder:    "other work is first in line",
 	Preempting:     "its victims are exiting",

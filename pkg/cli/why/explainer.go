@@ -106,7 +106,7 @@ func (e *Explainer) pod(object *v1.Pod) *Answer {
 		e.addEnd(a, []*ledger.Pod{pod})
 	case pod.Stage == gang.Gated:
 		a = e.waitingSince(object.CreationTimestamp.Time)
-		addGates(a, object)
+		e.addGates(a, object)
 	default:
 		a = e.Workload(pod.Workload)
 	}
@@ -139,7 +139,7 @@ func (e *Explainer) gangNamed(found *subject.Found) *Answer {
 		answer = e.Group(found.Groups[0])
 	}
 	if answer != nil {
-		e.addEviction(answer, found.Namespace, madeBy(found.Name))
+		e.addEvictionFrom(answer, found.Namespace, found.Name)
 	}
 	return answer
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -76,6 +77,16 @@ func (h history) lastEviction(namespace string, named func(pod string) bool) (la
 		}
 	}
 	return last
+}
+
+// addEvictionFrom is for the pods of a Job or a gang. An earlier Job may have had its name.
+func (e *Explainer) addEvictionFrom(a *Answer, namespace, name string) {
+	last := e.history.lastEviction(namespace, madeBy(name))
+	if last != nil && !slices.ContainsFunc(e.Jobs, func(job *batchv1.Job) bool {
+		return job.Namespace == namespace && job.Name == name && job.CreationTimestamp.After(lastSeen(last))
+	}) {
+		e.addEviction(a, namespace, madeBy(name))
+	}
 }
 
 func (e *Explainer) addEviction(a *Answer, namespace string, named func(pod string) bool) {

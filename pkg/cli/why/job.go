@@ -20,7 +20,7 @@ func (e *Explainer) Job(job *batchv1.Job) *Answer {
 		if condition.Status == v1.ConditionTrue && (condition.Type == batchv1.JobComplete || condition.Type == batchv1.JobFailed) {
 			a := &Answer{State: Finished}
 			a.add(Note, "Job", "%s %s ago. %s", condition.Type, term.Age(e.Now, condition.LastTransitionTime.Time), condition.Message)
-			e.addEviction(a, job.Namespace, madeBy(job.Name))
+			e.addEvictionFrom(a, job.Namespace, job.Name)
 			return a
 		}
 	}
@@ -52,7 +52,7 @@ func (e *Explainer) Job(job *batchv1.Job) *Answer {
 		e.addRunning(a, active)
 	}
 	if !slices.ContainsFunc(a.Steps, func(step Step) bool { return step.Topic == "Evicted" }) {
-		e.addEviction(a, job.Namespace, madeBy(job.Name))
+		e.addEvictionFrom(a, job.Namespace, job.Name)
 	}
 	return a
 }

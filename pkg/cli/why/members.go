@@ -70,7 +70,7 @@ func (e *Explainer) workload(workload *ledger.Workload, addRoom func(*Answer, *s
 		pod := representative(waiter)
 		said, condition = diagnosis.Of(pod), snapshot.Condition(pod, v1.PodScheduled)
 	}
-	if e.addMembers(a, workload, said) && e.addQueue(a, waiter, said) {
+	if e.addMembers(a, workload, said) && e.addQueue(a, waiter, said) && e.addClaims(a, waiter) {
 		addRoom(a, waiter, said)
 		e.addStart(a, waiter)
 	}
@@ -111,7 +111,7 @@ func (e *Explainer) addMembers(a *Answer, workload *ledger.Workload, said *diagn
 	case said.Cause == diagnosis.GroupPending && !workload.IsGang():
 		a.block(GroupPending, "Gang", "%s", said.Detail)
 		a.remedy("Volcano's controller runs, or the annotation %s is removed", dialect.VolcanoMinMember)
-	case blind && said.Reason() == v1alpha1.ReasonWaitingForGang:
+	case blind && (said.Cause == diagnosis.MembersMissing || said.Cause == diagnosis.InvalidGang):
 		a.block(MembersMissing, "Gang", "%s has %s, and its PodGroup is hidden", workload.Key.Name, term.Count(present, "member"))
 		a.remedy("the members or the PodGroup that the scheduler says are missing")
 	case blind && tally.Waiting > 0:
@@ -127,7 +127,7 @@ func (e *Explainer) addMembers(a *Answer, workload *ledger.Workload, said *diagn
 		a.block(InvalidGang, "Gang", "%s: %s", workload.Key.Name, tally.Problem)
 		a.remedy("correct that label or annotation, on the pods and in their template")
 	case tally.Waiting == 0 || !tally.Complete() && tally.Gated > 0 && (tally.Placed > 0 || present+tally.Gated >= tally.Size()):
-		addGates(a, workload.At(gang.Gated)[0].Object)
+		e.addGates(a, workload.At(gang.Gated)[0].Object)
 	case !tally.Complete() && said.Gang != nil && said.Reason() != v1alpha1.ReasonWaitingForGang && said.Cause != diagnosis.QueueRefuses:
 		a.add(Passes, "Gang", "%s has %s, and the scheduler counts the others as succeeded or does not wait for them", workload.Key.Name, term.Count(present, "member"))
 		return true
@@ -190,7 +190,11 @@ func addMinimums(a *Answer, workload *ledger.Workload) {
 	}
 }
 
-func addGates(a *Answer, pod *v1.Pod) {
+func (e *Explainer) addGates(a *Answer, pod *v1.Pod) {
+	if claim := e.MissingClaim(pod); claim != nil && len(pod.Spec.SchedulingGates) == 0 {
+		e.addMissingClaim(a, pod, claim)
+		return
+	}
 	var gates []string
 	for _, gate := range pod.Spec.SchedulingGates {
 		gates = append(gates, gate.Name)

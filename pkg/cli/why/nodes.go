@@ -29,6 +29,9 @@ func (e *Explainer) addRoom(a *Answer, waiter *snapshot.Waiter, said *diagnosis.
 	switch counted := e.Sees(snapshot.Nodes) && e.Sees(snapshot.OtherPods); {
 	case !counted:
 		e.addSaidRoom(a, waiter, said)
+	case len(outcome.Gaps) == 0 && said.Cause == diagnosis.NoRoom && slices.ContainsFunc(waiter.Starters, e.UsesDevices):
+		// Sums do not tell whether shared claims and parts of devices fit.
+		e.addSaidRefusal(a, waiter, said, false)
 	case len(outcome.Gaps) == 0:
 		a.add(Passes, "Nodes", "room for %s, by requests", term.Count(len(outcome.Spots), "pod"))
 		e.addSaidRefusal(a, waiter, said, true)
@@ -81,6 +84,8 @@ func (e *Explainer) addGaps(a *Answer, waiter *snapshot.Waiter, outcome *fit.Out
 		cause, text = NoSuitableNode, "none would take "+describeAmounts(gap.Needs)+" even when empty"
 	case key != "" && outcome.Domain == "":
 		cause, text = Topology, fmt.Sprintf("it must stay inside one %s, and none of the nodes there takes %s", key, describeAmounts(gap.Needs))
+	case key != "" && len(waiter.Starters) == 1:
+		cause, text = Topology, fmt.Sprintf("it must stay inside one %s. In the closest, %s, %s", key, outcome.Domain, text)
 	case key != "":
 		cause, text = Topology, fmt.Sprintf("it must stay inside one %s. The closest, %s, has %s", key, outcome.Domain, text)
 	}

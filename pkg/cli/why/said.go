@@ -44,6 +44,9 @@ func (e *Explainer) addSaidRefusal(a *Answer, waiter *snapshot.Waiter, said *dia
 	case nodes.Held:
 		a.block(RoomHeld, "Hold", "%s", e.describeHolders(waiter))
 		a.remedy("that work starts, or this gets a higher priority than it has, or more nodes")
+	case nodes.Full && nodes.Hopeless >= nodes.Total && nodes.Total > 0:
+		a.block(NoSuitableNode, "Nodes", "none would take it even when empty, for the reasons below")
+		a.remedy("a node that none of those reasons holds for, or a pod that asks for less")
 	case nodes.Full && !hasRoom:
 		a.block(NodesFull, "Nodes", "too few have room")
 		a.remedy("more free room of what the scheduler calls insufficient, or more nodes")
@@ -57,6 +60,9 @@ func (e *Explainer) addSaidRefusal(a *Answer, waiter *snapshot.Waiter, said *dia
 func addNoAnswer(a *Answer, pod *v1.Pod, said *diagnosis.Diagnosis) {
 	switch {
 	case a.Cause != "":
+	case said.Cause == diagnosis.PlanningTimedOut:
+		a.block(SlowPlanning, "Scheduler", "ran out of time in planning it, and tries again with more")
+		a.remedy("nothing; a later try places it, or names what is in the way")
 	case said.Cause == diagnosis.SchedulerError:
 		a.block(SchedulerError, "Scheduler", "failed on this pod, and tries again")
 		a.remedy("nothing, if the error passes; otherwise see the scheduler's log")

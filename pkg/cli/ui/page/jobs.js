@@ -31,7 +31,8 @@ export class JobList {
     const active = this.#active > 0 && idOf(this.#jobs[this.#active]);
     this.#jobs = [...jobs.filter((job) => job.state !== "Placed"), ...jobs.filter((job) => job.state === "Placed")];
     this.#active = active ? Math.max(0, this.#jobs.findIndex((job) => idOf(job) === active)) : 0;
-    const nothing = `No gang or GPU pod runs or waits${view.namespace ? ` in namespace ${view.namespace}` : ""}.`;
+    const nothing = view.noPods ? `You may not list the pods of namespace ${view.namespace}. Start the page with -n and a namespace of your own.` :
+      `No gang or GPU pod runs or waits${view.namespace ? ` in namespace ${view.namespace}` : ""}.`;
     say("#no-jobs", jobs.length > 0 ? "" : view.jobs.length > 0 ? "No job passes the filters." : nothing);
     say("#job-count", `${passing ? `${number(jobs.length)} of ` : ""}${count(view.jobs.length, "job")}, the line first`);
     this.#window.hidden = find("#jobs-head").hidden = jobs.length === 0;
