@@ -73,7 +73,7 @@ func Start(ctx context.Context, cluster *sandbox.Cluster) (*Work, error) {
 
 // formLine has one large job reserve the idle nodes, and then others arrive behind it.
 func (w *Work) formLine(ctx context.Context) error {
-	large := w.newJob(&teams[0], kind{"frontier", 16, 8, 2 * time.Hour}, false)
+	large := w.newJob(&teams[0], kind{"frontier", 20, 8, 2 * time.Hour}, false)
 	if err := w.cluster.Create(ctx, large); err != nil {
 		return err
 	}

@@ -16,8 +16,8 @@ export class Axis {
   constructor({ view, choices, jobs }) {
     this.now = timeOf(view.now);
     const ahead = jobs.map((job) => timeOf(job.expectedStart ?? job.ends) - this.now).filter((time) => time > 0).sort((a, b) => a - b);
-    // A few very long jobs would make all the others tiny.
-    const most = (ahead[Math.floor(0.8 * ahead.length)] ?? 0) * steps / (steps - pastSteps);
+    // A few very long jobs would make all the others tiny. The margin shows a part of what starts last.
+    const most = 1.1 * (ahead[Math.floor(0.8 * ahead.length)] ?? 0) * steps / (steps - pastSteps);
     this.span = spans.find((span) => span === Number(choices.span) * hour) ?? spans.find((span) => span >= most) ?? Math.max(...spans);
   }
 
