@@ -150,8 +150,9 @@ func TestAutoscalersSeeOnlyWhatLimitsAdmit(t *testing.T) {
 	callsForNodes(c, "a", "b", "decode-0", "decode-1", "prefill-0", "prefill-1")
 	c.Nodes("bought", 6, with.GPUs(8))
 	callsForNodes(c)
-	c.Says("c", "queue \"batch\" is short")
-	assert.Len(t, c.Placed(""), 6, "every node that was called for is used")
+	c.Binds("", 6) // every node that was called for is used
+	// a, b and c were made in one second, so the new leader may take them in any order.
+	c.Says("", "queue \"batch\" is short")
 }
 
 func TestWhyAGangWhoseOldestMemberIsBeyondTheLimit(t *testing.T) {

@@ -75,7 +75,7 @@ func (e *Explainer) addWarnings(a *Answer, pod *ledger.Pod, queue *quota.Queue) 
 
 func addPause(a *Answer, message string) {
 	a.block(QueuePaused, "Queue", "%s, so only replacements of what runs there start", message)
-	a.remedy("an administrator runs `kubectl muster resume` on that queue, or the label %s names another queue", v1alpha1.QueueLabel)
+	a.remedy("an administrator clears spec.paused with `kubectl muster resume`, or the label %s names another queue", v1alpha1.QueueLabel)
 }
 
 func addSaidLimit(a *Answer, said *diagnosis.Diagnosis) {
