@@ -126,7 +126,9 @@ func TestAutoscalersSeeOnlyWhatLimitsAdmit(t *testing.T) {
 	}
 	callsForNodes(c, "decode-0", "decode-1", "prefill-0")
 	for _, name := range []string{"a", "b", "c"} {
-		c.Pod(name, with.GPUs(8), with.Queue("batch"))
+		// A new leader takes pods of the same second in any order.
+		made := c.Pod(name, with.GPUs(8), with.Queue("batch")).CreationTimestamp
+		c.Until("the next second has begun", func() bool { return time.Now().Unix() > made.Unix() })
 	}
 	callsForNodes(c, "a", "decode-0", "prefill-0")
 
@@ -151,8 +153,7 @@ func TestAutoscalersSeeOnlyWhatLimitsAdmit(t *testing.T) {
 	c.Nodes("bought", 6, with.GPUs(8))
 	callsForNodes(c)
 	c.Binds("", 6) // every node that was called for is used
-	// a, b and c were made in one second, so the new leader may take them in any order.
-	c.Says("", "queue \"batch\" is short")
+	c.Says("c", "queue \"batch\" is short")
 }
 
 func TestWhyAGangWhoseOldestMemberIsBeyondTheLimit(t *testing.T) {

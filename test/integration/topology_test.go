@@ -247,8 +247,12 @@ func TestHyperNodesMayComeLateAndInACycle(t *testing.T) {
 	c.Says("hard", "no node has a HyperNode of tier 2")
 
 	c.Apply(hyperNodeCRD)
-	c.Apply(hyperNode("spine", 2, below("core"), below("a"), below("b")) + hyperNode("core", 3, below("spine")) + hyperNode("a", 1, nodesLike("^a")) + hyperNode("b", 1, nodesLike("^b")))
+	// The cycle comes first. Without core, the others would be a valid tree.
+	c.Apply(hyperNode("spine", 2, below("core"), below("a"), below("b")) + hyperNode("core", 3, below("spine")))
+	c.Says("hard", "core > spine > core form a cycle")
+	c.Apply(hyperNode("b", 1, nodesLike("^b")))
 	c.Says("hard", "core > spine > core form a cycle", "the closest, b, takes 3 of its 4")
+	c.Apply(hyperNode("a", 1, nodesLike("^a")))
 	p.shows("why gang/hard", "form a cycle")
 
 	c.Apply(hyperNode("spine", 2, below("a"), below("b")))

@@ -357,3 +357,27 @@ func TestWorkThatAnotherQueuesReservationKeepsOutHasAnExpectedStart(t *testing.T
 		assert.WithinDuration(t, reserver.Start.Add(2*time.Hour), diagnosis.EstimateOf(c.Pods.Get("long")).Start, time.Minute)
 	})
 }
+
+func TestALargeReservationOutlastsASmallOneThatGoesAheadOfIt(t *testing.T) {
+	simulation.Run(t, func(t *testing.T, c *simulation.Cluster) {
+		const nodes, drained = 12, 6
+		addNodes(c, nodes)
+		c.Node("other", with.GPUs(8), with.Label("pool", "other"))
+		c.Pod("there", with.OnNode("other"), with.GPUs(8), with.Priority(10), with.TimeLimit("3h"))
+		for i := range nodes - drained {
+			c.Pod(fmt.Sprint("old-", i), with.OnNode(fmt.Sprint("n", i)), with.GPUs(8), with.Priority(10), with.TimeLimit("2h"))
+		}
+		for i := range nodes {
+			c.Pod(fmt.Sprint("large-", i), with.GPUs(8), with.Gang("large"), with.MinMember(nodes))
+		}
+		c.Start(simulation.Options{})
+		simulation.Pass(reserving)
+		c.Pod("late", with.GPUs(4))
+		c.Pod("urgent", with.GPUs(8), with.Priority(5), with.NodeSelector("pool", "other"))
+		simulation.Pass(reserving)
+
+		require.True(t, diagnosis.EstimateOf(c.Pods.Get("urgent")).Reserved)
+		assert.Len(t, diagnosis.EstimateOf(c.Pods.Get("large-0")).ReservedNodes, nodes)
+		assert.Empty(t, nodeOf(c, "late"), "the nodes that have drained are kept")
+	})
+}

@@ -171,13 +171,14 @@ func (e *Explainer) addLine(a *Answer, waiter *snapshot.Waiter, said *diagnosis.
 		}
 	}
 	switch {
-	case queue.Strict && first != nil:
+	// Work that the scheduler has found no room for has had its turn, whatever seems to be ahead of it.
+	case queue.Strict && first != nil && said.Cause != diagnosis.NoRoom:
 		a.block(StrictOrder, "Line", "%s. The queue is StrictFIFO, and %s is first", place, first.Workload.String())
 		a.remedy("the work ahead starts or is deleted, or this gets a priority above %d", first.SortKey.Priority)
 	case said.Cause == diagnosis.StrictOrder && !e.Sees(snapshot.OtherPods):
 		a.block(StrictOrder, "Line", "%s. The queue is StrictFIFO, and work in another namespace is first", place)
 		a.remedy("the work ahead starts or is deleted, or this gets a higher priority")
-	case first != nil:
+	case first != nil && !queue.Strict:
 		a.add(Passes, "Line", "%s; it may pass work that does not fit", place)
 	default:
 		a.add(Passes, "Line", "%s", place)

@@ -59,12 +59,9 @@ func (a *attempt) planReservation(f *failure) {
 		return
 	}
 	ahead := a.position()
-	behind, taken := a.from(ahead), hold.Extent{}
-	for _, reserver := range a.Reservers[min(1, ahead):ahead] {
-		taken = taken.Plus(a.snapshot.Holds.Of(reserver.Workload).Extent)
-	}
+	behind := a.from(ahead)
 	asked := hold.Extent{Nodes: 1, GPUs: a.Workload.SortKey.Ask.GPUs(a.Workload.Profile.Evictions.GPUResources, nil)}
-	if f.unreservable.Has(ahead) || ahead >= mostReservations || ahead > 0 && !a.withinBound(taken.Plus(asked)) {
+	if f.unreservable.Has(ahead) || ahead >= mostReservations || !a.fitsBehind(ahead, asked) {
 		return
 	}
 	plan, drain := a.recentDrain(ahead, f.Fit)
@@ -74,7 +71,7 @@ func (a *attempt) planReservation(f *failure) {
 			drain = a.drainOf(plan)
 		}
 	}
-	if plan == nil || ahead > 0 && !a.withinBound(taken.Plus(drain.Extent)) {
+	if plan == nil || !a.fitsBehind(ahead, drain.Extent) {
 		if !a.decision.SearchTimedOut {
 			f.unreservable = f.unreservable.Union(sets.New(ahead))
 		}
@@ -112,6 +109,25 @@ func (a *attempt) drainOf(plan *preempt.Plan) hold.Drain {
 		drain.LeftToDrain, drain.Until = plan.Cost, a.Now.Add(reservationPatience)
 	}
 	return drain
+}
+
+// fitsBehind reports whether the bound has room for an extent behind some reservations. One is outside the bound: the first,
+// or a large one that was the first. Otherwise any small job that went ahead of it would cost it all its drained nodes.
+func (a *attempt) fitsBehind(ahead int, extent hold.Extent) bool {
+	var extents []hold.Extent
+	for _, reserver := range a.Reservers[:ahead] {
+		extents = append(extents, a.snapshot.Holds.Of(reserver.Workload).Extent)
+	}
+	extents = append(extents, extent)
+	exempt := slices.IndexFunc(extents, func(one hold.Extent) bool { return !a.withinBound(one) })
+	if exempt < 0 || exempt == ahead && a.ownReservation() == nil {
+		exempt = 0
+	}
+	var bounded hold.Extent
+	for _, one := range slices.Delete(extents, exempt, exempt+1) {
+		bounded = bounded.Plus(one)
+	}
+	return a.withinBound(bounded)
 }
 
 // withinBound counts room as idle from the start. A reservation that had to let go half drained would have idled it for nothing.
