@@ -20,7 +20,7 @@ func (s *Screen) NextSteps(program string) {
 		}
 	}
 	s.Verbatim("kubectl muster jobs -A")
-	s.Verbatim("kubectl muster why")
+	s.Verbatim("kubectl muster why -n NAMESPACE gang/NAME")
 	s.Verbatim("kubectl muster ui")
 }
 

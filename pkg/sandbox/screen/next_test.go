@@ -32,6 +32,6 @@ func TestTheNextStepsWorkWhereverTheProgramIs(t *testing.T) {
 				commands = append(commands, command)
 			}
 		}
-		assert.Equal(t, append(test.want, "kubectl muster jobs -A", "kubectl muster why", "kubectl muster ui"), commands)
+		assert.Equal(t, append(test.want, "kubectl muster jobs -A", "kubectl muster why -n NAMESPACE gang/NAME", "kubectl muster ui"), commands)
 	}
 }
