@@ -50,7 +50,7 @@ func (o *options) usage() *cobra.Command {
 		if err != nil {
 			return nil, err
 		}
-		return queues.NewAccounts(loaded), nil
+		return queues.New(loaded).Accounts(loaded), nil
 	})))
 }
 

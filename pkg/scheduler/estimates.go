@@ -124,20 +124,13 @@ func (e *estimates) line() (line []*hooks.QueuedWorkload) {
 	return line[:min(len(line), forecastDepth)]
 }
 
-func (e *estimates) takingTurns(waiting []*hooks.QueuedWorkload) (line []*hooks.QueuedWorkload) {
-	quotas := e.ledger.Quotas.Fork()
-	turns := order.New[*hooks.QueuedWorkload](quotas)
+func (e *estimates) takingTurns(waiting []*hooks.QueuedWorkload) []*hooks.QueuedWorkload {
 	// A reservation is charged to its queue, which puts that behind the very work that the reservation keeps out.
-	line = slices.DeleteFunc(e.holds.reservers(), func(w *hooks.QueuedWorkload) bool { return !slices.Contains(waiting, w) })
-	for _, w := range waiting {
-		if e.holds.Of(w.Workload) == nil {
-			turns.Enter(w, w.SortKey)
-			turns.Ready(w)
-		}
-	}
-	for w, ok := turns.Next(); ok && len(line) < forecastDepth; w, ok = turns.Next() {
-		if line = append(line, w); w.Queue != nil {
-			quotas.Add(&quota.Charge{Queue: w.Queue.Name, User: w.Queue.User, Amounts: w.SortKey.Ask})
+	line := slices.DeleteFunc(e.holds.reservers(), func(w *hooks.QueuedWorkload) bool { return !slices.Contains(waiting, w) })
+	others := slices.DeleteFunc(waiting, func(w *hooks.QueuedWorkload) bool { return e.holds.Of(w.Workload) != nil })
+	for w := range order.Starts(e.ledger.Quotas, others, func(w *hooks.QueuedWorkload) (order.SortKey, quota.User) { return w.SortKey, w.Admission.User }) {
+		if line = append(line, w); len(line) == forecastDepth {
+			break
 		}
 	}
 	return line

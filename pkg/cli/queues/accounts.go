@@ -34,10 +34,10 @@ type Account struct {
 	branch string
 }
 
-// NewAccounts reads what the scheduler has recorded, and adds the time since then.
-func NewAccounts(s *snapshot.Snapshot) *Accounts {
+// Accounts reads what the scheduler has recorded for each of the Items, and adds the time since then.
+func (r *Report) Accounts(s *snapshot.Snapshot) *Accounts {
 	accounts := &Accounts{AsOf: s.Now.Truncate(time.Second), Items: []Account{}}
-	for _, item := range New(s).Items {
+	for _, item := range r.Items {
 		queue := s.Ledger.Quotas.Queue(item.Name)
 		account := Account{Queue: item.Name, Parent: item.Parent, branch: item.branch,
 			GPUs: rounded(float64(fit.GPUs(queue.Total.Used, nil)-fit.GPUs(queue.Total.Held, nil)) / amount.Whole)}

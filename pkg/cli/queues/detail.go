@@ -51,7 +51,7 @@ func NewDetail(e *why.Explainer, queue *quota.Queue) *Detail {
 	if queue.Namespaces != nil {
 		d.NamespaceSelector = queue.Namespaces.String()
 	}
-	if level := keeperOfUsers(queue); level != nil {
+	if level := queue.UserKeeper(); level != nil {
 		d.UserLimit = level.PerUser.Limit.List()
 	}
 	users := map[string]User{}
@@ -110,7 +110,7 @@ func (d *Detail) facts() [][2]string {
 			shortest, limit = level.TimeLimit, duration.HumanDuration(level.TimeLimit)+setBy(level)
 		}
 	}
-	if level := keeperOfUsers(queue); level != nil {
+	if level := queue.UserKeeper(); level != nil {
 		users = "each " + cmp.Or(level.PerUser.Label, "namespace") + " takes turns"
 		for _, name := range names(d.UserLimit) {
 			users += fmt.Sprintf(", up to %s %s", quantity(d.UserLimit, name, ""), name)
@@ -122,16 +122,6 @@ func (d *Detail) facts() [][2]string {
 		{"Borrowing", borrowing}, {"Namespaces", cmp.Or(d.NamespaceSelector, "any")}, {"Users", users}, {"Time limit", limit},
 		{"First", strings.Join(d.First, ", ")}, {"GPU-hours", details[3]},
 	}
-}
-
-// keeperOfUsers is the queue or the nearest above it that has perUser, or nil.
-func keeperOfUsers(queue *quota.Queue) *quota.Queue {
-	for _, level := range queue.Path() {
-		if level.PerUser != nil {
-			return level
-		}
-	}
-	return nil
 }
 
 func rounded(value float64) float64 { return math.Round(100*value) / 100 }

@@ -17,14 +17,12 @@ import (
 	"muster.dev/muster/pkg/policy/amount"
 )
 
-const noQueues = "There are no queues, so no pod has a quota."
-
 const shortestBar, usualBar, longestBar = 8, 16, 48
 
 // Print implements term.Report.
 func (r *Report) Print(p *term.Printer) {
 	if len(r.Items) == 0 {
-		p.Paragraph(term.Plain, noQueues)
+		p.Paragraph(term.Plain, "There are no queues, so no pod has a quota.")
 		return
 	}
 	r.printTree(p)

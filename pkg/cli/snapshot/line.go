@@ -50,21 +50,6 @@ func (s *Snapshot) Keepers() []*Waiter { return s.keepers }
 // Turns returns all the work in line, in the order that it would start in if each then ran.
 func (s *Snapshot) Turns() []*Waiter { return s.turns }
 
-func (s *Snapshot) inOrder(waiters []*Waiter) (turns []*Waiter) {
-	quotas := s.Ledger.Quotas.Fork()
-	all := order.New[*Waiter](quotas)
-	for _, waiter := range waiters {
-		all.Enter(waiter, waiter.SortKey)
-		all.Ready(waiter)
-	}
-	for waiter, ok := all.Next(); ok; waiter, ok = all.Next() {
-		if turns = append(turns, waiter); quotas.Queue(waiter.Queue) != nil {
-			quotas.Add(&quota.Charge{Queue: waiter.Queue, User: waiter.User, Amounts: waiter.SortKey.Ask})
-		}
-	}
-	return turns
-}
-
 // Pending returns what waits in and below each queue.
 func (s *Snapshot) Pending() map[*quota.Queue]amount.Amounts {
 	pending := map[*quota.Queue]amount.Amounts{}
@@ -107,7 +92,7 @@ func (s *Snapshot) formLines() {
 		}
 	}
 	// Users take turns, so a queue's order is not that of its keys.
-	s.turns = s.inOrder(inLine)
+	s.turns = slices.Collect(order.Starts(s.Ledger.Quotas, inLine, func(w *Waiter) (order.SortKey, quota.User) { return w.SortKey, w.User }))
 	for _, waiter := range s.turns {
 		s.lines[waiter.Queue] = append(s.lines[waiter.Queue], waiter)
 		waiter.Place = len(s.lines[waiter.Queue])
@@ -141,8 +126,8 @@ func (s *Snapshot) newWaiter(workload *ledger.Workload) *Waiter {
 	nominated := sets.New[string]()
 	for _, pod := range w.Waiting {
 		nominated.Insert(pod.Object.Status.NominatedNodeName)
-		if said := diagnosis.EstimateOf(pod.Object); w.Estimate.Empty() {
-			w.Estimate = said
+		if w.Estimate.Empty() {
+			w.Estimate = diagnosis.EstimateOf(pod.Object)
 		}
 	}
 	// The write that nominates may still carry the reservation that the preemption has replaced.

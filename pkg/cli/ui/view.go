@@ -87,8 +87,9 @@ func newView(s *snapshot.Snapshot, options Options) *view {
 			v.Nodes = append(v.Nodes, newNode(s, item))
 		}
 	}
-	accounts := queues.NewAccounts(s).Items
-	for i, item := range queues.New(s).Items {
+	tree := queues.New(s)
+	accounts := tree.Accounts(s).Items
+	for i, item := range tree.Items {
 		own := s.Ledger.Quotas.Queue(item.Name)
 		v.Queues = append(v.Queues, queue{Name: item.Name, Depth: max(0, len(own.Path())-1), Used: ptr.Deref(gpusIn(item.Used), 0), Pending: ptr.Deref(gpusIn(item.Pending), 0),
 			Reserved: ptr.Deref(gpusIn(item.Reserved), 0), Guaranteed: gpusIn(item.Guaranteed), Limit: gpusIn(item.Limit), GPUHours: accounts[i].GPUHours, Paused: own.PausedBy() != nil, Problem: item.Problem})

@@ -77,7 +77,7 @@ func (e *Explainer) podNamed(found *subject.Found) *Answer {
 		return e.pod(found.Pods[0])
 	}
 	a := &Answer{State: Evicted}
-	e.addEviction(a, found.Namespace, func(name string) bool { return name == found.Name })
+	e.addEvictionOfPod(a, found.Namespace, found.Name)
 	if len(a.Steps) == 0 {
 		return nil
 	}
@@ -111,7 +111,7 @@ func (e *Explainer) pod(object *v1.Pod) *Answer {
 		a = e.Workload(pod.Workload)
 	}
 	// A StatefulSet's pod comes back under its name.
-	e.addEviction(a, object.Namespace, func(name string) bool { return name == object.Name })
+	e.addEvictionOfPod(a, object.Namespace, object.Name)
 	return a
 }
 

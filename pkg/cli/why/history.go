@@ -85,12 +85,16 @@ func (e *Explainer) addEvictionFrom(a *Answer, namespace, name string) {
 	if last != nil && !slices.ContainsFunc(e.Jobs, func(job *batchv1.Job) bool {
 		return job.Namespace == namespace && job.Name == name && job.CreationTimestamp.After(lastSeen(last))
 	}) {
-		e.addEviction(a, namespace, madeBy(name))
+		e.noteEviction(a, last)
 	}
 }
 
-func (e *Explainer) addEviction(a *Answer, namespace string, named func(pod string) bool) {
-	if last := e.history.lastEviction(namespace, named); last != nil {
-		a.add(Note, "Evicted", "pod %s, %s ago: %s", last.InvolvedObject.Name, term.Age(e.Now, lastSeen(last)), strings.TrimSpace(last.Message))
+func (e *Explainer) addEvictionOfPod(a *Answer, namespace, name string) {
+	if last := e.history.lastEviction(namespace, func(pod string) bool { return pod == name }); last != nil {
+		e.noteEviction(a, last)
 	}
+}
+
+func (e *Explainer) noteEviction(a *Answer, event *v1.Event) {
+	a.add(Note, "Evicted", "pod %s, %s ago: %s", event.InvolvedObject.Name, term.Age(e.Now, lastSeen(event)), strings.TrimSpace(event.Message))
 }

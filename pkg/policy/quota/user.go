@@ -77,12 +77,20 @@ func (q *Queue) For(user User) *Queue {
 	return &view
 }
 
-// UserName names the queue's User as the nearest PerUser does. It is empty if there is none.
-func (q *Queue) UserName() string {
-	for _, level := range q.Path() {
+// UserKeeper is the queue or the nearest above it that has PerUser, or nil.
+func (q *Queue) UserKeeper() *Queue {
+	for _, level := range q.path {
 		if level.PerUser != nil {
-			return level.nameOf(q.User)
+			return level
 		}
+	}
+	return nil
+}
+
+// UserName names the queue's User as its UserKeeper does. It is empty if there is none.
+func (q *Queue) UserName() string {
+	if level := q.UserKeeper(); level != nil {
+		return level.nameOf(q.User)
 	}
 	return ""
 }
@@ -125,14 +133,12 @@ func (q *Queue) turnsOf(user User) string {
 	return ""
 }
 
-// turnKeeper is the nearest queue with PerUser, or nil. A strict queue keeps to its order.
+// turnKeeper is the UserKeeper, or nil for a strict queue, which keeps to its order.
 func (q *Queue) turnKeeper() *Queue {
-	for _, level := range q.path {
-		if level.PerUser != nil && !q.Strict {
-			return level
-		}
+	if q.Strict {
+		return nil
 	}
-	return nil
+	return q.UserKeeper()
 }
 
 // Sweep forgets the users that have nothing and whose past no longer counts. Anyone can make up names.
